@@ -1,0 +1,140 @@
+"""The event, and its JSON form in files and on Kafka.
+
+An `Event` holds ids as text and times as epoch seconds, to the microsecond, so it survives encoding unchanged.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+
+from detector.records import encode, utc
+
+MAX_ID_CHARS = 512
+MAX_EVENT_BYTES = 256 * 1024
+LAST_SECOND = 253_402_300_799  # The end of year 9999, the last that RFC 3339 can spell.
+
+
+class Kind(StrEnum):
+    POST = "post"
+    REPOST = "repost"
+    REPLY = "reply"
+    QUOTE = "quote"
+    DELETE = "delete"
+
+
+class Event(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """One thing that an account did. None means unknown."""
+
+    id: str
+    kind: Kind
+    author: str
+    time: float
+    root: str | None = None
+    parent: str | None = None
+    text: str | None = None
+    handle: str | None = None
+    followers: int | None = None
+    following: int | None = None
+    verified: bool | None = None
+    account_created: float | None = None
+    lang: str | None = None
+    url: str | None = None
+    links: tuple[str, ...] = ()
+
+    @property
+    def cascade(self) -> str:
+        """The id of the cascade that this event belongs to, which is also its Kafka key."""
+        if self.kind is Kind.POST:
+            return self.id
+        return self.root or self.parent or self.id
+
+
+class BadEvent(ValueError):
+    """A record that cannot be an event. The message is the reason given to the user."""
+
+
+class Rejected(msgspec.Struct, frozen=True, kw_only=True):
+    """A record set aside. On Kafka, `file` is the topic and partition, and `line` the offset."""
+
+    schema: int = 1
+    id: str
+    file: str
+    line: int
+    reason: str
+    raw: str
+
+
+_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARS)] | int
+_Link = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARS)] | int | None
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)] | None
+_Time = Annotated[float, msgspec.Meta(ge=0, le=LAST_SECOND)] | Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class _Wire(msgspec.Struct, gc=False, omit_defaults=True):
+    id: _Id
+    kind: Kind
+    author: _Id
+    time: _Time
+    root: _Link = None
+    parent: _Link = None
+    text: str | None = None
+    handle: Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARS)] | None = None
+    followers: _Count = None
+    following: _Count = None
+    verified: bool | None = None
+    account_created: _Time | None = None
+    lang: str | None = None
+    url: str | None = None
+    links: tuple[str, ...] | None = None
+
+
+_decode = msgspec.json.Decoder(_Wire).decode
+
+
+def _seconds(time: float | datetime) -> float:
+    seconds = time.timestamp() if isinstance(time, datetime) else round(time, 6)
+    if not 0 <= seconds <= LAST_SECOND:
+        raise BadEvent(f"the time {time} is outside the years 1970 to 9999")
+    return seconds
+
+
+def decode_event(raw: bytes | str) -> Event:
+    """Read one event from JSON, or raise `BadEvent`."""
+    if len(raw) > MAX_EVENT_BYTES:
+        raise BadEvent(f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
+    try:
+        wire = _decode(raw)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadEvent(str(error)) from None
+    root = None if wire.root in (None, "") else str(wire.root)
+    parent = None if wire.parent in (None, "") else str(wire.parent)
+    if root is None and parent is None and wire.kind not in (Kind.POST, Kind.DELETE):
+        raise BadEvent(f"a {wire.kind} needs a `root` or a `parent`")
+    return Event(
+        str(wire.id),
+        wire.kind,
+        str(wire.author),
+        _seconds(wire.time),
+        root,
+        parent,
+        wire.text,
+        wire.handle,
+        wire.followers,
+        wire.following,
+        wire.verified,
+        None if wire.account_created is None else _seconds(wire.account_created),
+        wire.lang,
+        wire.url,
+        wire.links or (),
+    )
+
+
+def encode_event(event: Event) -> bytes:
+    """One line of JSON, without the newline."""
+    wire = _Wire(*msgspec.structs.astuple(event))
+    wire.time = utc(event.time)
+    wire.account_created = None if event.account_created is None else utc(event.account_created)
+    wire.links = event.links or None
+    return encode(wire)

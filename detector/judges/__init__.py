@@ -1,0 +1,1 @@
+"""Judges: each turns snapshots into verdicts."""

@@ -1,0 +1,98 @@
+"""The verdict, and the protocol of the judges that give it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Protocol
+
+import msgspec
+
+from detector.records import SCHEMA, stable_id
+from detector.snapshots import Features, Snapshot
+
+
+class Label(StrEnum):
+    SUSPECT = "suspect"
+    ORGANIC = "organic"
+    UNDECIDED = "undecided"
+
+
+class Example(msgspec.Struct, frozen=True):
+    """A labelled cascade that a judge compared with."""
+
+    id: str
+    label: Label
+    role: str  # "similar", "contrastive" or "random"
+    similarity: float
+    text: str | None
+    size: int
+
+
+class Subchain(msgspec.Struct, frozen=True):
+    """What the LLM made of the path from the root to one node. An unscored node has no probability."""
+
+    node: str
+    probability: float | None
+    linked: bool
+
+
+class Usage(msgspec.Struct, frozen=True):
+    """What a verdict cost in LLM calls. `failures` counts among `calls`."""
+
+    calls: int = 0
+    failures: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0.0
+
+
+class Verdict(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    id: str
+    snapshot: str
+    cascade: str
+    trigger: str
+    time: datetime
+    size: int
+    label: Label
+    score: float | None
+    judge: str  # The one that really ran.
+    features: Features
+    examples: tuple[Example, ...] = ()
+    subchains: tuple[Subchain, ...] = ()
+    threshold: float | None = None
+    score_source: str | None = None  # How the score was got, such as "token-probabilities".
+    parts: dict[str, float] = {}  # The scores of the judges that were combined, by name.
+    model_reasoning: str | None = None  # A model's words, not a finding of fact.
+    caveat: str | None = None  # Why it is undecided, or why it deserves less trust than usual.
+    fallback: str | None = None  # Why a lesser judge ran: "budget", "stale" or "llm-failed".
+    versions: dict[str, str] = {}  # Of the "llm", "encoder" and "library".
+    usage: Usage = Usage()
+
+
+def verdict_on(snapshot: Snapshot, judge: str, score: float | None, threshold: float = 0.5, **evidence: Any) -> Verdict:
+    """The one place where a score becomes a label. With no score the verdict is undecided, never organic."""
+    label = Label.UNDECIDED if score is None else Label.SUSPECT if score >= threshold else Label.ORGANIC
+    return Verdict(
+        id=stable_id("verdict", snapshot.id),
+        snapshot=snapshot.id,
+        cascade=snapshot.cascade,
+        trigger=snapshot.trigger,
+        time=snapshot.time,
+        size=snapshot.size,
+        label=label,
+        score=score,
+        judge=judge,
+        features=snapshot.features,
+        threshold=None if score is None else threshold,
+        **evidence,
+    )
+
+
+class Judge(Protocol):
+    def judge(self, snapshots: Sequence[Snapshot], waiting: int = 0) -> Iterator[Verdict]:
+        """Give one verdict a snapshot, in their order. An LLM's failure is a verdict, not an exception.
+
+        `waiting` is how many more snapshots are known to follow, so that a budget can be spread over them.
+        """
+        ...

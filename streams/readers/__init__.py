@@ -1,0 +1,1 @@
+"""Readers of dumps, labels and follow files."""

@@ -1,0 +1,45 @@
+"""What tests of every package share."""
+
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+REPO = Path(__file__).parent.parent
+DATA = Path(os.environ.get("TURFWATCH_TEST_DATA", REPO.parent / "shared" / "data"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "turfwatch"
+SMALL_LLM = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+PROGRAM = (sys.executable, "-m", "turfwatch")
+
+
+def research_data(name):
+    """A file of public research data, or the folder that an archive unpacks to. Skips the test without it."""
+    path = DATA / name
+    if not path.exists():
+        pytest.skip(f"{name} is not in TURFWATCH_TEST_DATA")
+    if not name.endswith(".tar.xz"):
+        return path
+    folder = CACHE / "test-data" / name.removesuffix(".tar.xz")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            with tarfile.open(path) as archive:
+                archive.extractall(folder.with_suffix(".part"), filter="data")
+            folder.with_suffix(".part").rename(folder)
+    return folder
+
+
+def unavailable(reason):
+    """Skip a test whose server cannot be had, except in CI, where a skip would hide a failure."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def turfwatch(*args, **options):
+    """Run the program as a user would."""
+    return subprocess.run([*PROGRAM, *map(str, args)], capture_output=True, text=True, check=False, **options)

@@ -1,0 +1,1 @@
+"""Finds rumour cascades and coordinated accounts in retweet streams."""

@@ -1,0 +1,3 @@
+from turfwatch.cli.main import main
+
+main()

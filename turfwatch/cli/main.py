@@ -1,0 +1,38 @@
+"""The `turfwatch` program."""
+
+import logging
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from detector.errors import TurfwatchError
+from turfwatch.cli.terminal import err, plain
+
+COMMANDS = ("demo", "scan", "convert", "watch", "serve", "library", "train", "evaluate", "replay", "worker")
+
+
+def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    """Each command's module has a `command`: a function, or a `Typer` of subcommands."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Find rumour cascades and coordinated accounts in retweet streams.")(lambda: None)
+    for name in names:
+        if not find_spec(f"turfwatch.cli.{name}"):
+            continue
+        command = import_module(f"turfwatch.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s %(message)s", level=logging.WARNING)
+    asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+    try:
+        build_app(asked or COMMANDS)(prog_name="turfwatch")
+    except (TurfwatchError, OSError) as error:
+        err.print(f"turfwatch: {plain(str(error))}")
+        sys.exit(1)
