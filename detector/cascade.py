@@ -1,0 +1,78 @@
+"""What is known of one open cascade.
+
+A cascade keeps its events, not its edges: the tree is grown from them when a window asks for it. So a late event or a
+late root takes its true place, and adding an event costs the same at any size.
+"""
+
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from detector.cut import cut_snapshot, own_words
+from detector.events import Event, Kind
+from detector.snapshots import Snapshot
+from detector.tree import MENTION, Follows, Tree, grow_tree
+
+
+class Cascade(msgspec.Struct):
+    id: str
+    root: Event | None = None
+    events: dict[str, Event] = {}  # All but the root, by id.
+    deleted: set[str] = set()
+    earliest: float = math.inf
+    active: float = -math.inf  # When it last had an event; idleness counts from here.
+    ages_passed: int = 0
+    judged_size: int = 0
+
+    @property
+    def size(self) -> int:
+        """The root counts even if it was never seen."""
+        return len(self.events) + 1
+
+    @property
+    def started(self) -> float:
+        return self.root.time if self.root else self.earliest
+
+    def add(self, event: Event) -> bool:
+        """Take in an event, and say whether it was news. Of two with one id, the first stands."""
+        if event.kind is Kind.DELETE:
+            return self._delete(event.id)
+        if event.id in self.events or (self.root and event.id == self.id):
+            return False
+        if event.text:
+            if event.id in self.deleted:
+                event = _erased(event)
+            elif event.id != self.id and not own_words(event):
+                # Of a repost's copy of the text only the mentions matter; the rest would outlive a deleted root.
+                event = replace(event, text=" ".join(f"RT @{handle}" for handle in MENTION.findall(event.text)))
+        if event.id == self.id:
+            self.root = event
+        else:
+            self.events[event.id] = event
+        if event.time < self.earliest:
+            self.earliest = event.time
+        return True
+
+    def _delete(self, id_: str) -> bool:
+        """A deleted event keeps its place in the tree, since others saw it there, and loses its words."""
+        if id_ in self.deleted:
+            return False
+        self.deleted.add(id_)
+        if self.root and id_ == self.id:
+            self.root = _erased(self.root)
+        elif id_ in self.events:
+            self.events[id_] = _erased(self.events[id_])
+        return True
+
+    def tree(self, follows: Follows, until: float | None = None) -> Tree:
+        root = self.root or Event(self.id, Kind.POST, author="", time=self.earliest)
+        events = self.events.values()
+        return grow_tree(root, events if until is None else (e for e in events if e.time <= until), follows)
+
+    def snapshot(self, tree: Tree, trigger: str, until: float | None = None) -> Snapshot:
+        return cut_snapshot(tree, trigger, self.started, until, self.deleted)
+
+
+def _erased(event: Event) -> Event:
+    return replace(event, text=None, links=())

@@ -1,0 +1,95 @@
+"""Eigenvector centrality of a tree, as networkx defines it: undirected, with unit Euclidean norm."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigh_tridiagonal
+from scipy.sparse import coo_array, eye_array
+from scipy.sparse.linalg import splu
+
+Vector = NDArray[np.float64]
+
+_TOLERANCE = 1e-9
+_LANCZOS_STEPS = 96
+_LANCZOS_BYTES = 64 << 20
+
+
+def mean_eigenvector_centrality(parents: NDArray[np.intp]) -> float:
+    """`parents[i]` is the parent of node i + 1, and the root is node 0."""
+    if len(parents) == 0:
+        return 1.0
+    vector = _lanczos(parents)
+    if vector is None:
+        vector = _noda(parents)
+    return float(np.abs(vector).mean() / np.linalg.norm(vector))
+
+
+def _neighbour_sums(parents: NDArray[np.intp], vector: Vector) -> Vector:
+    sums = np.bincount(parents, vector[1:], len(vector))
+    sums[1:] += vector[parents]
+    return sums
+
+
+def _lanczos(parents: NDArray[np.intp]) -> Vector | None:
+    """A few dozen products settle a bushy tree. Gives None for a stringy one, whose top eigenvalues lie too close.
+
+    Written out because ARPACK's set-up alone costs several times this on the small trees that most snapshots are.
+    """
+    n = len(parents) + 1
+    diagonal: list[float] = []
+    beside: list[float] = []
+    basis: list[Vector] = []  # Kept while it is small; otherwise made again once the weights are known.
+
+    def step(current: Vector, previous: Vector, k: int) -> Vector:
+        following = _neighbour_sums(parents, current)
+        if k == len(diagonal):
+            diagonal.append(float(following @ current))
+        following -= diagonal[k] * current
+        if k:
+            following -= beside[k - 1] * previous
+        if k == len(beside):
+            beside.append(float(following @ following) ** 0.5)
+        following /= beside[k] or 1.0
+        return following
+
+    keep = n * 8 * _LANCZOS_STEPS <= _LANCZOS_BYTES
+    current = previous = start = np.full(n, n**-0.5)
+    for k in range(_LANCZOS_STEPS):
+        if keep:
+            basis.append(current)
+        current, previous = step(current, previous, k), current
+        if k % 8 == 7 or k + 1 == n or beside[k] < _TOLERANCE:
+            _, top = eigh_tridiagonal(diagonal, beside[:-1], select="i", select_range=(k, k), check_finite=False)
+            if abs(beside[k] * top[k, 0]) < _TOLERANCE:
+                break
+    else:
+        return None
+    if keep:
+        return top[:, 0] @ np.array(basis)
+    vector, current, previous = np.zeros(n), start, start
+    for k, weight in enumerate(top[:, 0]):
+        vector += weight * current
+        current, previous = step(current, previous, k), current
+    return vector
+
+
+def _noda(parents: NDArray[np.intp]) -> Vector:
+    """Inverse iteration with a shift that closes in from above (Noda, 1971): fast however small the gap.
+
+    With children numbered before parents, the factors of a tree have no fill, so each step is linear in its size.
+    """
+    n = len(parents) + 1
+    upper = coo_array((np.ones(n - 1), (np.arange(n - 2, -1, -1), n - 1 - parents)), shape=(n, n))
+    adjacency = (upper + upper.T).tocsc()
+    vector = np.sqrt(adjacency.sum(axis=0))
+    shift = float((adjacency @ vector / vector).max())
+    for _ in range(100):
+        shift *= 1 + 1e-14  # Rounding must not take it below the eigenvalue.
+        shifted = (eye_array(n, format="csc") * shift - adjacency).tocsc()
+        solved = splu(shifted, permc_spec="NATURAL", diag_pivot_thresh=0, relax=1, panel_size=1).solve(vector)
+        live = vector > 1e-150  # Far from a hub the entries underflow.
+        shift -= float((vector[live] / solved[live]).min())
+        solved = np.abs(solved) / np.linalg.norm(solved)
+        moved, vector = np.linalg.norm(solved - vector), solved
+        if moved < _TOLERANCE:
+            break
+    return vector[::-1]

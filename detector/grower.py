@@ -1,0 +1,124 @@
+"""The engine: events and the time go in, snapshots come out. It does no I/O and reads no clock.
+
+Only the driver moves the engine's time, with `advance`. An event moves the time of its own cascade alone, so a wrong
+timestamp closes no other, and events in time order give the same snapshots however they are split among engines and
+however seldom `advance` is called.
+
+A closed cascade is forgotten. An event that comes after opens it afresh, under the same id.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+
+from detector.cascade import Cascade
+from detector.durations import format_duration
+from detector.events import LAST_SECOND, Event, Kind
+from detector.records import stable_id
+from detector.snapshots import CLOSE, ClosedTree, Deletion, Snapshot, TreeNode
+from detector.tree import Follows, Tree
+from detector.windows import Windows
+
+Output = Snapshot | ClosedTree | Deletion
+
+MAX_CASCADE_EVENTS = 5_000_000  # A cascade closes here, and goes on as a new one.
+
+
+class Grower:
+    def __init__(self, windows: Windows, follows: Follows | None = None, keep_trees: bool = False) -> None:
+        self.open: dict[str, Cascade] = {}
+        self.now = -math.inf
+        self._windows = windows
+        self._sizes = frozenset(size for size in windows.sizes if size >= windows.min_size)
+        self._follows = follows or {}
+        self._keep_trees = keep_trees
+        self._timers: list[tuple[float, str]] = []
+        self._wake: dict[str, float] = {}  # Each open cascade's one live timer. It may be early, never late.
+
+    def add(self, event: Event) -> list[Output]:
+        outputs: list[Output] = []
+        key = event.cascade
+        cascade = self.open.get(key)
+        if cascade is not None and event.time > self._wake[key]:
+            outputs += self._settle(cascade, event.time)
+            cascade = self.open.get(key)
+        if cascade is None:
+            cascade = self.open[key] = Cascade(key)
+        started, size = cascade.started, cascade.size
+        if not cascade.add(event):
+            return outputs
+        # An old event that arrives now, such as a root fetched for its first repost, is activity now.
+        cascade.active = max(cascade.active, event.time, self.now)
+        if cascade.started != started or key not in self._wake:
+            self._schedule(cascade)
+        if event.kind is Kind.DELETE:
+            outputs.append(Deletion(id=stable_id("deletion", event.id), cascade=key, event=event.id))
+        elif cascade.size in self._sizes and (cascade.size > size or started == math.inf):
+            outputs.append(self._snapshot(cascade, cascade.tree(self._follows), f"size:{cascade.size}"))
+        if cascade.size + len(cascade.deleted) >= MAX_CASCADE_EVENTS:
+            outputs += self._close(cascade)
+        return outputs
+
+    def advance(self, now: float) -> Iterator[Output]:
+        """Event time has reached `now`: end the age windows and close the idle cascades. Consume the whole result."""
+        self.now = max(self.now, now)
+        while self._timers and self._timers[0][0] < self.now:
+            wake, key = heapq.heappop(self._timers)
+            if self._wake.get(key) == wake:
+                del self._wake[key]
+                yield from self._settle(self.open[key], self.now)
+
+    def close_all(self) -> Iterator[Output]:
+        """The input has ended. Consume the whole result."""
+        for key in list(self.open):
+            yield from self._close(self.open[key])
+        self._timers.clear()
+
+    def _next_age(self, cascade: Cascade) -> float:
+        ages = self._windows.ages_seconds
+        return ages[cascade.ages_passed] if cascade.ages_passed < len(ages) else math.inf
+
+    def _due(self, cascade: Cascade) -> float:
+        ends = min(cascade.started + self._next_age(cascade), cascade.active + self._windows.idle_seconds)
+        return ends + self._windows.grace_seconds
+
+    def _schedule(self, cascade: Cascade) -> None:
+        due = self._due(cascade)
+        if due != self._wake.get(cascade.id):
+            self._wake[cascade.id] = due
+            heapq.heappush(self._timers, (due, cascade.id))
+
+    def _settle(self, cascade: Cascade, now: float) -> Iterator[Output]:
+        while self._due(cascade) < now:
+            age = self._next_age(cascade)
+            until = cascade.started + age
+            if until > cascade.active + self._windows.idle_seconds:
+                yield from self._close(cascade)
+                return
+            cascade.ages_passed += 1
+            if cascade.size >= self._windows.min_size:
+                tree = cascade.tree(self._follows, until)
+                if len(tree) >= self._windows.min_size:
+                    yield self._snapshot(cascade, tree, f"age:{format_duration(age)}", min(until, LAST_SECOND))
+        self._schedule(cascade)
+
+    def _snapshot(self, cascade: Cascade, tree: Tree, trigger: str, until: float | None = None) -> Snapshot:
+        cascade.judged_size = max(cascade.judged_size, len(tree))
+        return cascade.snapshot(tree, trigger, until)
+
+    def _close(self, cascade: Cascade) -> Iterator[Output]:
+        del self.open[cascade.id]
+        self._wake.pop(cascade.id, None)
+        judge = cascade.size >= self._windows.min_size and cascade.size > cascade.judged_size
+        if cascade.started == math.inf or not (judge or self._keep_trees):  # The first held nothing but deletes.
+            return
+        tree = cascade.tree(self._follows)
+        if judge:
+            yield self._snapshot(cascade, tree, CLOSE)
+        if self._keep_trees:
+            ids = [event.id for event in tree.events]
+            nodes = [
+                TreeNode(id_, ids[parent] if edge else None, edge)
+                for id_, parent, edge in zip(ids, tree.parents, tree.edges, strict=True)
+            ]
+            yield ClosedTree(id=stable_id("tree", cascade.id, len(ids), ids[-1]), cascade=cascade.id, nodes=nodes)
