@@ -1,0 +1,95 @@
+"""A folder of results: one JSON-lines file a kind of record."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from detector.alerts import Alert, CascadeAlert, CoordinationAlert
+from detector.errors import TurfwatchError
+from detector.events import Rejected
+from detector.records import SCHEMA, encode
+from detector.snapshots import ClosedTree, Deletion, Snapshot
+from detector.verdicts import Verdict
+
+Record = Snapshot | Verdict | Alert | ClosedTree | Deletion | Rejected
+
+FILES: dict[type, str] = {
+    Snapshot: "snapshots.jsonl",
+    Verdict: "verdicts.jsonl",
+    CascadeAlert: "alerts.jsonl",
+    CoordinationAlert: "alerts.jsonl",
+    ClosedTree: "trees.jsonl",
+    Deletion: "deletions.jsonl",
+    Rejected: "rejected.jsonl",
+}
+SUMMARY = "summary.json"
+REPORT = "report.html"
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    id: str
+    counts: dict[str, int]
+    caveats: tuple[str, ...] = ()  # What a reader of these results should know before acting on them.
+    settings: dict[str, Any]
+    versions: dict[str, str]
+
+
+class ResultFolder:
+    """One writer at a time. Unless it appends, it replaces an earlier run's files, and leaves any others alone."""
+
+    def __init__(self, path: Path, append: bool = False, trees: bool = False) -> None:
+        path.mkdir(parents=True, exist_ok=True)
+        self.path = path
+        self.written: Counter[type] = Counter()
+        self._lock = FileLock(path / ".lock", blocking=False, thread_local=False)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise TurfwatchError(f"another run is writing to {path}") from None
+        if not append:
+            for name in {*FILES.values(), SUMMARY, REPORT}:
+                (path / name).unlink(missing_ok=True)
+        self._names = {name for kind, name in FILES.items() if trees or kind is not ClosedTree}
+        self._files: dict[str, BinaryIO] = {}
+        self.reopen()
+
+    def write(self, record: Record) -> None:
+        self._files[FILES[type(record)]].write(encode(record) + b"\n")
+        self.written[type(record)] += 1
+
+    def write_summary(self, summary: Summary) -> None:
+        partial = self.path / f".{SUMMARY}"
+        partial.write_bytes(msgspec.json.format(encode(summary)) + b"\n")
+        partial.replace(self.path / SUMMARY)
+
+    def flush(self) -> None:
+        for file in self._files.values():
+            file.flush()
+
+    def reopen(self) -> None:
+        """Go on in the files that now bear the names, after they were flushed and rewritten."""
+        self._close_files()
+        self._files = {name: (self.path / name).open("ab") for name in self._names}
+
+    def _close_files(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_files()
+        self._lock.release()
+
+
+def read_records(path: Path, kind: Any) -> Iterator[Any]:
+    """The records of one result file, as `kind`: a record type or a union of them."""
+    decode = msgspec.json.Decoder(kind).decode
+    with path.open("rb") as lines:
+        yield from map(decode, lines)
