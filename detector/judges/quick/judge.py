@@ -1,0 +1,65 @@
+"""Scores each snapshot with the model that was fitted on the library, and shows the examples nearest to it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from detector.examples import Encoder, ExampleSource, Retrieval
+from detector.judges.quick.model import QuickModel, post_text
+from detector.snapshots import Snapshot
+from detector.stages import stage_of
+from detector.verdicts import Verdict, verdict_on
+
+FEW_EXAMPLES = 30
+_BATCH = 256
+
+
+class FittedLibrary(ExampleSource, Protocol):
+    encoder: Encoder
+
+    @property
+    def quick(self) -> QuickModel:
+        """The model that was fitted on the examples as they stand now."""
+        ...
+
+
+class Quick:
+    """With no `threshold`, it uses the one that the fit chose. Each verdict shows up to 2n examples."""
+
+    def __init__(
+        self, library: FittedLibrary, threshold: float | None = None, retrieval: Retrieval = Retrieval.PAIRS, n: int = 3
+    ) -> None:
+        self._library = library
+        self._threshold = threshold
+        self._retrieval = retrieval
+        self._n = n
+
+    def judge(self, snapshots: Sequence[Snapshot], waiting: int = 0) -> Iterator[Verdict]:
+        for start in range(0, len(snapshots), _BATCH):
+            yield from self._judge(snapshots[start : start + _BATCH])
+
+    def _judge(self, snapshots: Sequence[Snapshot]) -> Iterator[Verdict]:
+        model = self._library.quick
+        versions = self._library.versions
+        scores = model.score(snapshots, self._library.encoder.encode([post_text(snapshot) for snapshot in snapshots]))
+        found = self._library.retrieve(snapshots, self._retrieval, self._n)
+        for snapshot, score, neighbours in zip(snapshots, scores, found, strict=True):
+            yield verdict_on(
+                snapshot,
+                "quick",
+                score,
+                model.threshold(stage_of(snapshot)) if self._threshold is None else self._threshold,
+                examples=tuple(neighbour.example for neighbour in neighbours),
+                score_source=None if score is None else "fitted-on-library",
+                caveat=_caveat(model, snapshot),
+                versions=versions,
+            )
+
+
+def _caveat(model: QuickModel, snapshot: Snapshot) -> str | None:
+    if not model.rarer_count:
+        return "The library needs both suspect and organic examples."
+    if model.knows(snapshot.cascade):
+        return "This cascade is in the library, so its own label shaped the score."
+    if model.rarer_count < FEW_EXAMPLES:
+        return f"The library has only {model.rarer_count} of its rarer label, so the score is a rough guide."
+    return None

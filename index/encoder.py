@@ -1,0 +1,96 @@
+"""Turns texts into vectors with sentence-transformers. Torch is not imported until a text needs it."""
+
+import os
+import sqlite3
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.errors import TurfwatchError
+from detector.examples import Labelled
+from detector.stages import Stage
+
+ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+VECTOR_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "turfwatch" / "vectors-1.sqlite"
+
+REMEMBERED_TEXTS = 20_000  # A cascade's text comes back at each of its windows.
+_CHUNK = 512
+
+Vectors = NDArray[np.float32]
+
+
+class SentenceEncoder:
+    """`cache` is a file that keeps vectors between runs, by a hash of model and text. Processes can share it."""
+
+    def __init__(self, name: str = ENGLISH_ENCODER, cache: Path | None = None) -> None:
+        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
+        self._cache = cache
+        self._recent: OrderedDict[str, Vectors] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        if not texts:
+            return np.empty((0, self.encode([""]).shape[1]), np.float32)
+        with self._lock:
+            found = {text: self._recent[text] for text in texts if text in self._recent}
+            # Texts of like length share a batch, so little of it is padding.
+            missing = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))
+            for start in range(0, len(missing), _CHUNK):
+                chunk = missing[start : start + _CHUNK]
+                found |= self._through_cache(chunk, self._cache) if self._cache else self._embed(chunk)
+            self._recent.update(found)
+            while len(self._recent) > REMEMBERED_TEXTS:
+                self._recent.popitem(last=False)
+        return np.stack([found[text] for text in texts])
+
+    def _through_cache(self, texts: list[str], path: Path) -> dict[str, Vectors]:
+        keys = {text: blake2b(f"{self.name}\0{text}".encode(), digest_size=16).digest() for text in texts}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(path, timeout=60)) as db, db:
+                db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+                query = f"SELECT key, vector FROM vectors WHERE key IN ({','.join('?' * len(keys))})"
+                kept = dict(db.execute(query, list(keys.values())))
+                fresh = self._embed([text for text in texts if keys[text] not in kept])
+                rows = [(keys[text], vector.tobytes()) for text, vector in fresh.items()]
+                db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+        except sqlite3.Error as error:
+            raise TurfwatchError(f"cannot use the vector cache {path}, which is safe to delete: {error}") from None
+        return {text: np.frombuffer(kept[key], np.float32) for text, key in keys.items() if key in kept} | fresh
+
+    def _embed(self, texts: list[str]) -> dict[str, Vectors]:
+        if not texts:
+            return {}
+        vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        return {text: vector.astype(np.float32) for text, vector in zip(texts, vectors, strict=True)}
+
+    @cached_property
+    def _model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        try:
+            return SentenceTransformer(self.name)
+        except (OSError, ValueError) as error:
+            raise TurfwatchError(f"cannot load the encoder {self.name}: {error}") from None
+
+
+def encoder_for(labelled: Iterable[Labelled]) -> str:
+    """The English encoder, unless over a fifth of the posts are in another language or script."""
+    foreign = []
+    for cascade in labelled:
+        snapshot = cascade.stages[Stage.CLOSED]
+        if letters := [letter for letter in snapshot.root.text or "" if letter.isalpha()]:
+            stated = (snapshot.lang or "en").lower().split("-")[0] not in ("en", "und")
+            foreign.append(stated or sum(not letter.isascii() for letter in letters) > len(letters) / 5)
+    return MULTILINGUAL_ENCODER if sum(foreign) > len(foreign) / 5 else ENGLISH_ENCODER
