@@ -1,17 +1,21 @@
 """What a judge may ask of a language model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import msgspec
 
 from detector.verdicts import Usage
 
+TOKEN_PROBABILITIES = "token-probabilities"
+PARSED_ANSWER = "parsed-answer"
+
 
 class Prompt(msgspec.Struct, frozen=True):
     system: str
     user: str
     answer_start: str = ""  # Words that the answer goes on from, where the back end can be made to.
+    temperature: float = 0.0  # For the words that are written. Token probabilities are the model's own at any value.
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -19,13 +23,13 @@ class Answer(msgspec.Struct, frozen=True):
 
     text: str | None = None
     probability: float | None = None
-    score_source: str | None = None  # "token-probabilities" or "parsed-answer"
+    score_source: str | None = None  # TOKEN_PROBABILITIES or PARSED_ANSWER
     failure: str | None = None
     usage: Usage = Usage()
 
 
 class Llm(Protocol):
-    """Both calls give one answer a prompt, in order. Pass prompts together: back ends batch them or run them at once."""
+    """Both calls give one answer a prompt, in order. Pass prompts together: back ends batch them or overlap them."""
 
     name: str  # As given to --llm.
 
@@ -36,3 +40,7 @@ class Llm(Protocol):
     def write(self, prompts: Sequence[Prompt], max_tokens: int) -> list[Answer]:
         """Free text."""
         ...
+
+
+def total_usage(usages: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*map(msgspec.structs.astuple, usages), strict=True)))

@@ -1,0 +1,73 @@
+"""Answers kept on disk, so that a run resumes and no prompt is paid for twice.
+
+A prompt is stored only as a digest. What the model wrote is stored as it is, and may quote a post.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from hashlib import blake2b
+from pathlib import Path
+
+import msgspec
+
+from detector.errors import TurfwatchError
+from detector.llm.protocol import Answer, Llm, Prompt
+from detector.records import encode
+from detector.verdicts import Usage
+
+VERSION = 1
+MAX_ANSWERS = 1_000_000
+SAVE_EVERY = 64
+
+
+class CachedLlm:
+    """`variant` holds whatever changes answers besides the model's name. A failure is never kept."""
+
+    def __init__(self, llm: Llm, path: Path, variant: str = "") -> None:
+        self.name = llm.name
+        self._llm, self._path, self._variant = llm, path, variant
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._database() as database:
+            (version,) = database.execute("pragma user_version").fetchone()
+            if version not in (0, VERSION):
+                raise TurfwatchError(f"the LLM cache {path} has format {version}; this turfwatch reads {VERSION}")
+            database.execute("create table if not exists answers (digest blob unique, answer blob)")
+            database.execute(f"pragma user_version = {VERSION}")
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
+                yield database
+        except sqlite3.Error as error:
+            raise TurfwatchError(f"cannot use the LLM cache {self._path}: {error}") from None
+
+    def choose(self, prompts: Sequence[Prompt], yes: str, no: str) -> list[Answer]:
+        return self._answers(prompts, (yes, no), lambda missing: self._llm.choose(missing, yes, no))
+
+    def write(self, prompts: Sequence[Prompt], max_tokens: int) -> list[Answer]:
+        return self._answers(prompts, max_tokens, lambda missing: self._llm.write(missing, max_tokens))
+
+    def _answers(
+        self, prompts: Sequence[Prompt], call: object, ask: Callable[[list[Prompt]], list[Answer]]
+    ) -> list[Answer]:
+        digests = [blake2b(encode((self.name, self._variant, call, p)), digest_size=20).digest() for p in prompts]
+        found = {}
+        with self._database() as database:
+            for digest in digests:
+                if row := database.execute("select answer from answers where digest = ?", (digest,)).fetchone():
+                    found[digest] = msgspec.json.decode(row[0], type=Answer)
+        missing = list({d: p for d, p in zip(digests, prompts, strict=True) if d not in found}.items())
+        paid = {}
+        for start in range(0, len(missing), SAVE_EVERY):
+            batch = dict(missing[start : start + SAVE_EVERY])
+            for digest, answer in zip(batch, ask(list(batch.values())), strict=True):
+                paid[digest], found[digest] = answer, msgspec.structs.replace(answer, usage=Usage())
+            with self._database() as database:
+                rows = [(digest, encode(found[digest])) for digest in batch if found[digest].failure is None]
+                database.executemany("insert or replace into answers values (?, ?)", rows)
+                database.execute(
+                    "delete from answers where rowid <= (select max(rowid) from answers) - ?", (MAX_ANSWERS,)
+                )
+        return [paid.pop(digest, None) or found[digest] for digest in digests]

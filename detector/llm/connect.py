@@ -1,0 +1,63 @@
+"""Opens the model that `--llm` names. Nothing is loaded or contacted until the first prompt."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from threading import Lock
+
+import msgspec
+
+from detector.errors import TurfwatchError
+from detector.llm.cache import CachedLlm
+from detector.llm.protocol import Answer, Llm, Prompt
+
+DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+class LlmOptions(msgspec.Struct, frozen=True, kw_only=True):
+    url: str | None = None
+    timeout_seconds: float = 120.0
+    concurrency: int = 4
+    context: int = 8_192
+    full_precision: bool = False
+    cache: Path | None = None  # A file of answers, so that no prompt is paid for twice.
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    backend, _, model = spec.partition(":")
+    if backend.strip().lower() not in ("local", "ollama", "openai") or not model.strip():
+        raise TurfwatchError(f"{spec!r} names no LLM: use local:MODEL_OR_FOLDER, ollama:MODEL or openai:MODEL")
+    return backend.strip().lower(), model.strip()
+
+
+def open_llm(spec: str = DEFAULT_LLM, options: LlmOptions | None = None, key: str | None = None) -> Llm:
+    options = options or LlmOptions()
+    llm = _Lazy(spec, options, key)
+    if options.cache is None:
+        return llm
+    return CachedLlm(llm, options.cache, variant=f"{options.url} {options.full_precision}")
+
+
+class _Lazy:
+    """Also lets one call through at a time: a back end's prefixes and its bound on requests are its own."""
+
+    def __init__(self, spec: str, options: LlmOptions, key: str | None) -> None:
+        self._backend, self._model = split_spec(spec)
+        self.name = f"{self._backend}:{self._model}"
+        self._options, self._key = options, key
+        self._llm: Llm | None = None
+        self._lock = Lock()
+
+    def _open(self) -> Llm:
+        if self._llm is None:
+            from detector.llm.local import LocalLlm
+
+            self._llm = LocalLlm(self._model, self._options.context, self._options.full_precision)
+        return self._llm
+
+    def choose(self, prompts: Sequence[Prompt], yes: str, no: str) -> list[Answer]:
+        with self._lock:
+            return self._open().choose(prompts, yes, no) if prompts else []
+
+    def write(self, prompts: Sequence[Prompt], max_tokens: int) -> list[Answer]:
+        with self._lock:
+            return self._open().write(prompts, max_tokens) if prompts else []

@@ -1,0 +1,65 @@
+"""Which language model is asked, and how."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AnyHttpUrl, Field, NonNegativeInt, PositiveInt, SecretStr, field_validator
+
+from detector.errors import TurfwatchError
+from detector.judges.budget import Budget
+from detector.llm.connect import DEFAULT_LLM, LlmOptions, open_llm, split_spec
+from detector.llm.protocol import Llm
+from turfwatch.settings.base import Seconds, Settings
+
+
+class LlmSettings(Settings):
+    llm: str = Field(DEFAULT_LLM, description="local:MODEL_OR_FOLDER, ollama:MODEL or openai:MODEL.")
+    llm_url: str | None = Field(None, description="The server's address, if it is not Ollama's or OpenAI's usual one.")
+    llm_key: SecretStr | None = Field(None, exclude=True)
+    llm_budget: NonNegativeInt | None = Field(None, description="The most LLM calls in this run. 0 loads no LLM.")
+    llm_per_minute: PositiveInt | None = Field(None, description="The most LLM calls in a minute.")
+    llm_timeout: Annotated[Seconds, Field(gt=0)] = Field("120s", description="How long to wait for a server's answer.")
+    llm_concurrency: PositiveInt = Field(4, le=256, description="Requests to a server at a time.")
+    llm_context: int = Field(8_192, ge=256, le=1_000_000, description="The longest prompt in tokens (local, Ollama).")
+    llm_full_precision: bool = Field(False, description="Run a local model in float32 even where bfloat16 is faster.")
+    llm_cache: Path | None = Field(None, description="A file in which to keep answers, so that none is paid for twice.")
+
+    @field_validator("llm")
+    @classmethod
+    def _names_a_model(cls, spec: str) -> str:
+        try:
+            return ":".join(split_spec(spec))
+        except TurfwatchError as error:
+            raise ValueError(error) from None
+
+    @field_validator("llm_url")
+    @classmethod
+    def _is_an_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        try:
+            parsed = AnyHttpUrl(url)
+        except ValueError:
+            raise ValueError("give an address such as http://127.0.0.1:11434") from None
+        # Settings are written into summaries, so a secret has no place in one.
+        if parsed.username or parsed.password or parsed.query:
+            raise ValueError("leave passwords and queries out of the address; a key goes in TURFWATCH_LLM_KEY")
+        return url.strip()
+
+    def open(self) -> Llm:
+        if self.llm_url and self.llm.startswith("local:"):
+            raise TurfwatchError("--llm-url needs a model on that server: --llm ollama:MODEL or --llm openai:MODEL")
+        options = LlmOptions(
+            url=self.llm_url,
+            timeout_seconds=self.llm_timeout,
+            concurrency=self.llm_concurrency,
+            context=self.llm_context,
+            full_precision=self.llm_full_precision,
+            cache=self.llm_cache,
+        )
+        openai_key = os.environ.get("OPENAI_API_KEY") if self.llm.startswith("openai:") else None
+        return open_llm(self.llm, options, self.llm_key.get_secret_value() if self.llm_key else openai_key)
+
+    def budget(self) -> Budget:
+        return Budget(self.llm_budget, self.llm_per_minute)
