@@ -86,7 +86,7 @@ def next_alert(previous: CascadeAlert | None, snapshot: Snapshot, verdict: Verdi
     if not suspect and (previous is None or previous.state is State.CLEARED):
         return None
     # A repeated snapshot, or a few stragglers that reopen a cascade, must not overrule what more evidence showed.
-    if previous and (snapshot.size, snapshot.time) <= (previous.size, previous.time) and previous.state is State.OPEN:
+    if previous and (snapshot.size, snapshot.time) <= (previous.size, previous.time):
         return None
     alert_id = cascade_alert_id(snapshot.cascade)
     side = "at or above" if suspect else "now below"

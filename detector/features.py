@@ -1,10 +1,10 @@
 """The features of a tree: its shape, its timing, its accounts and its text. An unknown one is None."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from detector.centrality import mean_eigenvector_centrality
@@ -12,8 +12,9 @@ from detector.events import Event, Kind
 from detector.snapshots import Edge, Features
 from detector.tree import Tree
 
-HASHTAG = re.compile(r"(?<![\w&/])#(\w{1,100})")
-LINK = re.compile(r"https?://\S+")
+# Unlike the standard library's, this \w takes in the vowel signs of Indic and Thai scripts.
+HASHTAG = regex.compile(r"(?<![\w&/])#(\w{1,100})")
+LINK = regex.compile(r"https?://\S+")
 NEW_ACCOUNT_DAYS = 30
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -54,9 +54,8 @@ class ResultFolder:
         if not append:
             for name in {*FILES.values(), SUMMARY, REPORT}:
                 (path / name).unlink(missing_ok=True)
-        self._names = {name for kind, name in FILES.items() if trees or kind is not ClosedTree}
-        self._files: dict[str, BinaryIO] = {}
-        self.reopen()
+        names = {name for kind, name in FILES.items() if trees or kind is not ClosedTree}
+        self._files = {name: (path / name).open("ab") for name in names}
 
     def write(self, record: Record) -> None:
         self._files[FILES[type(record)]].write(encode(record) + b"\n")
@@ -71,20 +70,12 @@ class ResultFolder:
         for file in self._files.values():
             file.flush()
 
-    def reopen(self) -> None:
-        """Go on in the files that now bear the names, after they were flushed and rewritten."""
-        self._close_files()
-        self._files = {name: (self.path / name).open("ab") for name in self._names}
-
-    def _close_files(self) -> None:
-        for file in self._files.values():
-            file.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close_files()
+        for file in self._files.values():
+            file.close()
         self._lock.release()
 
 

@@ -10,7 +10,20 @@ import typer
 from detector.errors import TurfwatchError
 from turfwatch.cli.terminal import err, plain
 
-COMMANDS = ("demo", "scan", "convert", "watch", "serve", "library", "train", "evaluate", "replay", "worker")
+COMMANDS = (
+    "demo",
+    "scan",
+    "convert",
+    "watch",
+    "serve",
+    "library",
+    "train",
+    "notes",
+    "network",
+    "evaluate",
+    "replay",
+    "worker",
+)
 
 
 def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
