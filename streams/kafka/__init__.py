@@ -1,0 +1,1 @@
+"""The Kafka driver. Only `worker` and `transport` import Faust."""

@@ -1,0 +1,148 @@
+"""Every Prometheus metric. No label takes its value from a post, so the number of series is bounded."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from http import HTTPStatus
+from socketserver import ThreadingMixIn
+from threading import Thread
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+import prometheus_client as prometheus
+
+from detector.alerts import Alert, CascadeAlert
+from detector.errors import TurfwatchError
+from detector.verdicts import Label, Verdict
+
+MAX_TAGS = 200
+OTHER_TAG = "(other)"
+ALERT_KINDS = ("cascade", "coordination")
+
+prometheus.disable_created_metrics()
+REGISTRY = prometheus.CollectorRegistry()
+prometheus.ProcessCollector(registry=REGISTRY)
+_counter = partial(prometheus.Counter, namespace="turfwatch", registry=REGISTRY)
+_gauge = partial(prometheus.Gauge, namespace="turfwatch", registry=REGISTRY)
+_histogram = partial(prometheus.Histogram, namespace="turfwatch", registry=REGISTRY)
+
+FEED_FRAMES = _counter("feed_frames", "Frames read from a live source, wanted or not.", ["source"])
+FEED_RECONNECTS = _counter("feed_reconnects", "Connections to a live source made anew.", ["source", "cause"])
+FEED_GAPS = _counter("feed_gaps", "Stretches of a live source that could not be read back.", ["source"])
+FEED_LAST_FRAME = _gauge("feed_last_frame_timestamp_seconds", "When a live source last sent a frame.", ["source"])
+
+EVENTS = _counter("events", "Events that reached the engine.")
+REJECTED = _counter("rejected", "Records set aside as unreadable.")
+LAST_EVENT = _gauge("last_event_timestamp_seconds", "When the last event arrived, or else when growing began.")
+OPEN_CASCADES = _gauge("open_cascades", "Cascades held in memory.")
+SNAPSHOTS = _counter("snapshots", "Snapshots cut.")
+
+JUDGE_BACKLOG = _gauge("judge_backlog", "Snapshots that wait for this judge, those to be tried again included.")
+VERDICTS = _counter("verdicts", "Verdicts given.", ["label"])
+SCORES = _histogram("score", "Scores of verdicts.", buckets=[tenth / 10 for tenth in range(1, 11)])
+FALLBACKS = _counter("fallbacks", "Verdicts from a lesser judge than the one asked for.", ["cause"])
+LLM_CALLS = _counter("llm_calls", "LLM calls, failed ones included.")
+LLM_ERRORS = _counter("llm_errors", "LLM calls that gave no usable answer.")
+LLM_TOKENS = _counter("llm_tokens", "Tokens that the LLM read or wrote.", ["kind"])
+LLM_SECONDS = _histogram(
+    "llm_call_seconds", "The mean time of a verdict's LLM calls.", buckets=[0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120]
+)
+
+ALERTS = _counter("alerts", "New alerts; updates do not count.", ["kind"])
+TAG_ALERTS = _counter("tag_alerts", "New alerts under each watched tag that they carry.", ["kind", "tag"])
+
+CONSUMER_LAG = _gauge("consumer_lag", "Records past a role's committed offsets, by the broker's count.", ["role"])
+STATE_BYTES = _gauge("state_bytes", "The size of this worker's table, compressed.")
+READY = _gauge("worker_ready", "1 while the worker holds its state and reaches the broker.", ["role"])
+
+_watched: set[str] = set()
+
+
+def watch_tags(tags: Iterable[str]) -> None:
+    """Set the hashtags that get a series of their own."""
+    wanted = set(sorted({tag.removeprefix("#").lower() for tag in tags})[:MAX_TAGS])
+    for kind in ALERT_KINDS:
+        for tag in _watched - wanted:
+            TAG_ALERTS.remove(kind, tag)
+        for tag in (*wanted, OTHER_TAG):
+            TAG_ALERTS.labels(kind, tag)
+    _watched.intersection_update(wanted)
+    _watched.update(wanted)
+
+
+def count_events(count: int = 1) -> None:
+    if count:
+        EVENTS.inc(count)
+        LAST_EVENT.set_to_current_time()
+
+
+def count_verdict(verdict: Verdict) -> None:
+    VERDICTS.labels(verdict.label).inc()
+    if verdict.score is not None:
+        SCORES.observe(verdict.score)
+    if verdict.fallback:
+        FALLBACKS.labels(verdict.fallback).inc()
+    usage = verdict.usage
+    if usage.calls:
+        LLM_CALLS.inc(usage.calls)
+        LLM_ERRORS.inc(usage.failures)
+        LLM_TOKENS.labels("prompt").inc(usage.prompt_tokens)
+        LLM_TOKENS.labels("completion").inc(usage.completion_tokens)
+        LLM_SECONDS.observe(usage.seconds / usage.calls)
+
+
+def count_alert(alert: Alert) -> None:
+    """Call it for an alert's first record alone."""
+    kind = "cascade" if isinstance(alert, CascadeAlert) else "coordination"
+    ALERTS.labels(kind).inc()
+    for tag in _watched.intersection(alert.tags) or [OTHER_TAG]:
+        TAG_ALERTS.labels(kind, tag).inc()
+
+
+def _start_at_zero() -> None:
+    """Prometheus sees no increase in a series whose first sample is already 1."""
+    for metric, values in (
+        (VERDICTS, Label),
+        (FALLBACKS, ("budget", "stale", "llm-failed")),
+        (LLM_TOKENS, ("prompt", "completion")),
+        (ALERTS, ALERT_KINDS),
+    ):
+        for value in values:
+            metric.labels(value)
+    watch_tags(())
+
+
+_start_at_zero()
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+def serve(host: str, port: int, probes: Mapping[str, Callable[[], str | None]] | None = None) -> WSGIServer:
+    """Serve /metrics from a thread. A probe, by its path, gives what is wrong or else None."""
+    scrape = prometheus.make_wsgi_app(REGISTRY)
+
+    def answer(request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[bytes]:
+        path = request["PATH_INFO"]
+        if path == "/metrics":
+            return scrape(request, respond)
+        status, trouble = HTTPStatus.NOT_FOUND, None
+        if probes and path in probes:
+            trouble = probes[path]()
+            status = HTTPStatus.SERVICE_UNAVAILABLE if trouble else HTTPStatus.OK
+        respond(f"{status.value} {status.phrase}", [("Content-Type", "text/plain; charset=utf-8")])
+        return [f"{trouble or status.phrase}\n".encode()]
+
+    try:
+        server = make_server(host, port, answer, _Server, _Handler)
+    except OSError as error:
+        raise TurfwatchError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
+    Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+    return server

@@ -1,0 +1,80 @@
+"""Real Apache Kafka on loopback, for tests and benchmarks."""
+
+import socket
+import subprocess
+import time
+import uuid
+from functools import cache
+
+import pytest
+
+from streams.kafka.cluster import Cluster
+from tests.support import REPO, unavailable
+
+SCRIPT = REPO / "scripts" / "kafka.sh"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, what, seconds=180):
+    """Give the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.25)
+    return value
+
+
+@cache
+def _fetch():
+    return subprocess.run([SCRIPT, "--fetch"], capture_output=True, text=True, check=False)
+
+
+class Broker:
+    """`listeners` are added to the plain one, and `settings` to the script's."""
+
+    def __init__(self, folder, *settings, listeners=()):
+        if _fetch().returncode:
+            unavailable(f"Apache Kafka cannot be had: {_fetch().stderr[-300:]}")
+        self.folder = folder
+        self.port, controller = free_port(), free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        listeners = ",".join([f"PLAINTEXT://{self.address}", f"CONTROLLER://127.0.0.1:{controller}", *listeners])
+        self._settings = [f"listeners={listeners}", f"controller.quorum.voters=1@127.0.0.1:{controller}", *settings]
+
+    def cluster(self, **options):
+        """A prefix that nothing else uses."""
+        return Cluster((self.address,), f"test-{uuid.uuid4().hex[:8]}", **{"partitions": 4} | options)
+
+    def start(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / "log").open("ab") as log:
+            command = [SCRIPT, str(self.port), self.folder, *self._settings]
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        wait_for(self._listening, "Kafka to start")
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    def _listening(self):
+        assert self._process.poll() is None, (self.folder / "log").read_text()[-2_000:]
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
