@@ -1,0 +1,1 @@
+"""The analyst's console, and the report that shares its views."""

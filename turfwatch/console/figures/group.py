@@ -1,0 +1,75 @@
+"""A group's accounts: on a ring with their ties, and as the rows of a timeline of their pushes."""
+
+import math
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from detector.alerts import CoordinationAlert, Push
+
+MAX_ACCOUNTS = 48
+MAX_TIES = 400
+MAX_PUSHES = 14
+RADIUS = 140
+
+
+class Seat(NamedTuple):
+    account: str
+    acts: int
+    x: float
+    y: float
+    degrees: float
+
+
+class Column(NamedTuple):
+    """One push. `dots` holds (row, seconds after its start, that as a share of the timeline's scale)."""
+
+    push: Push
+    accounts: int
+    seconds: float
+    dots: list[tuple[int, float, float]]
+
+
+class Group(NamedTuple):
+    seats: list[Seat]
+    ties: list[tuple[Seat, Seat, float]]  # With the weight as a share of the strongest.
+    columns: list[Column]
+    scale_seconds: float
+
+
+def draw_group(alert: CoordinationAlert) -> Group:
+    """The most active accounts and the largest pushes, when there are more than can be told apart."""
+    acts = Counter(account for push in alert.pushes for account, _ in push.acts)
+    accounts = _neighbourly(sorted(alert.accounts, key=lambda account: -acts[account])[:MAX_ACCOUNTS], alert)
+    seats = {}
+    for row, account in enumerate(accounts):
+        angle = math.tau * row / len(accounts) - math.pi / 2
+        x, y = round(RADIUS * math.cos(angle), 1), round(RADIUS * math.sin(angle), 1)
+        seats[account] = Seat(account, acts[account], x, y, round(math.degrees(angle), 1))
+    ties = sorted((tie for tie in alert.ties if tie[0] in seats and tie[1] in seats), key=lambda tie: -tie[2])
+    pushes = sorted(sorted(alert.pushes, key=lambda push: -len(push.acts))[:MAX_PUSHES], key=lambda push: push.start)
+    scale = max((seconds for push in pushes for _, seconds in push.acts), default=0) or 1
+    rows = {account: row for row, account in enumerate(accounts)}
+    return Group(
+        list(seats.values()),
+        [(seats[one], seats[other], weight / (ties[0][2] or 1)) for one, other, weight in ties[:MAX_TIES]],
+        [_column(push, rows, scale) for push in pushes],
+        scale,
+    )
+
+
+def _column(push: Push, rows: dict[str, int], scale: float) -> Column:
+    first = dict(sorted(push.acts, key=lambda act: -act[1]))
+    dots = [(rows[account], seconds, seconds / scale) for account, seconds in first.items() if account in rows]
+    return Column(push, len(first), max(first.values(), default=0), dots)
+
+
+def _neighbourly(accounts: list[str], alert: CoordinationAlert) -> list[str]:
+    """Each next account is the one most tied to the last few, so that cells within a group sit together."""
+    weights: dict[tuple[str, str], float] = defaultdict(float)
+    for one, other, weight in alert.ties:
+        weights[one, other] = weights[other, one] = weight
+    order, rest = accounts[:1], accounts[1:]
+    while rest:
+        order.append(max(rest, key=lambda account: sum(weights[account, seated] for seated in order[-4:])))
+        rest.remove(order[-1])
+    return order

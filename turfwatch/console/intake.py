@@ -1,0 +1,155 @@
+"""Takes records into the store. Taking one twice changes nothing, and a later one with the same id replaces it."""
+
+import time
+import zlib
+from collections.abc import Iterable
+from sqlite3 import Connection
+
+import msgspec
+
+from detector.alerts import Alert, CascadeAlert, CoordinationAlert, State, cascade_alert_id
+from detector.records import SCHEMA, encode
+from detector.snapshots import Deletion, Snapshot
+from detector.verdicts import Verdict
+from streams.erasure import erased, quotes_deleted
+from turfwatch.console.cases import urgency
+from turfwatch.console.triage import refresh_incident
+
+Record = Snapshot | Verdict | Alert | Deletion
+
+# In the order in which to read them: erasures before the text, and evidence before its alert.
+DECODERS: dict[str, msgspec.json.Decoder] = {
+    "deletions": msgspec.json.Decoder(Deletion),
+    "snapshots": msgspec.json.Decoder(Snapshot),
+    "verdicts": msgspec.json.Decoder(Verdict),
+    "alerts": msgspec.json.Decoder(Alert),
+}
+MAX_RECORD_BYTES = 16 * 1024 * 1024
+
+
+def decode_record(stream: str, raw: bytes) -> Record:
+    """Raises `ValueError`, with the reason, for a record that the views could not show."""
+    try:
+        record = DECODERS[stream].decode(raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    if record.schema != SCHEMA:
+        raise ValueError(f"it has schema {record.schema} and this turfwatch reads schema {SCHEMA}")
+    if isinstance(record, Snapshot):
+        below = enumerate(record.nodes[1:], 1)
+        if not record.nodes or not all(node.above is not None and 0 <= node.above < at for at, node in below):
+            raise ValueError("its nodes are not a tree")
+    return record
+
+
+def lot(cascade: str) -> int:
+    """The cascades with the lowest lots are a fair sample, and the same one on every run."""
+    return zlib.crc32(cascade.encode())
+
+
+def take(db: Connection, stream: str, records: Iterable[Record], reading: int = 0) -> None:
+    """Call it inside a transaction, together with saving the position that the records were read up to."""
+    incidents: set[str] = set()
+    for record in records:
+        if isinstance(record, Deletion):
+            _erase(db, record.cascade, record.event)
+            continue
+        cascade = None if isinstance(record, CoordinationAlert) else record.cascade
+        if isinstance(record, Verdict | CascadeAlert):
+            db.executemany("INSERT OR IGNORE INTO quoted VALUES (?)", [(example.id,) for example in record.examples])
+        record = _without_deleted_text(db, record)
+        db.execute(
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET reading = excluded.reading, received = excluded.received, body = excluded.body",
+            (stream, record.id, cascade, reading, time.time(), encode(record)),
+        )
+        if isinstance(record, Snapshot):
+            _list_snapshot(db, record)
+        elif not isinstance(record, Verdict):
+            incidents.add(record.incident)
+            incidents.update(left for (left,) in db.execute("SELECT incident FROM alerts WHERE id = ?", (record.id,)))
+            _list_alert(db, record)
+    for incident in incidents:
+        refresh_incident(db, incident)
+
+
+def forget(db: Connection, stream: str, reading: int, received: float = 0) -> None:
+    """Drop the records of readings before this one, and those of this one that were received before a time."""
+    gone = db.execute(
+        "DELETE FROM records WHERE stream = ? AND (reading, received) < (?, ?) RETURNING id, cascade",
+        (stream, reading, received),
+    ).fetchall()
+    if stream == "alerts":
+        rows = [db.execute("DELETE FROM alerts WHERE id = ? RETURNING incident", (id_,)).fetchall() for id_, _ in gone]
+        for incident in {row[0][0] for row in rows}:
+            refresh_incident(db, incident)
+    elif stream == "snapshots":
+        for cascade in {cascade for _, cascade in gone}:
+            db.execute("DELETE FROM cascades WHERE id = ?", (cascade,))
+            kept = db.execute("SELECT body FROM records WHERE cascade = ? AND stream = ?", (cascade, stream))
+            for (body,) in kept.fetchall():
+                _list_snapshot(db, DECODERS[stream].decode(body))
+
+
+def _list_snapshot(db: Connection, snapshot: Snapshot) -> None:
+    cascade = snapshot.cascade
+    db.execute(
+        "INSERT INTO cascades VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+        "SET snapshot = excluded.snapshot, size = excluded.size, time = excluded.time "
+        "WHERE (excluded.size, excluded.time) >= (size, time)",
+        (cascade, cascade_alert_id(cascade), snapshot.id, snapshot.size, snapshot.time.timestamp(), lot(cascade)),
+    )
+
+
+def _list_alert(db: Connection, alert: Alert) -> None:
+    if isinstance(alert, CascadeAlert):
+        kind, words = "cascade", [alert.text, alert.handle and f"@{alert.handle}", alert.author, alert.cascade]
+    else:
+        links = [push.target for push in alert.pushes if push.signal == "link"]
+        handles = [f"@{handle}" for handle in alert.handles.values()]
+        kind, words = "coordination", [*handles, *alert.accounts, *alert.cascades, *links]
+    words += [alert.id, *(f"#{tag}" for tag in alert.tags)]
+    db.execute(
+        "INSERT OR REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            alert.id,
+            alert.incident,
+            kind,
+            alert.state is State.OPEN,
+            urgency(alert),
+            alert.time.timestamp(),
+            f" {' '.join(alert.tags).casefold()} ",
+            " ".join(filter(None, words)).casefold(),
+        ),
+    )
+
+
+def _without_deleted_text(db: Connection, record: Snapshot | Verdict | Alert) -> Snapshot | Verdict | Alert:
+    if isinstance(record, CoordinationAlert):
+        return record
+    examples = [] if isinstance(record, Snapshot) else [example.id for example in record.examples]
+    rows = db.execute(
+        "SELECT event FROM erased WHERE cascade = ? OR event IN (SELECT value FROM json_each(?))",
+        (record.cascade, encode(examples).decode()),
+    ).fetchall()
+    if not (deleted := {event for (event,) in rows}):
+        return record
+    if isinstance(record, Snapshot) and quotes_deleted(record, deleted):
+        _erase(db, record.cascade, record.id)  # Which takes the model's reasoning about this snapshot.
+    return erased(record, deleted)
+
+
+def _erase(db: Connection, cascade: str, event: str) -> None:
+    """The event is remembered, since a record that quotes it may still be on its way, or be delivered again."""
+    if not db.execute("INSERT OR IGNORE INTO erased VALUES (?, ?)", (cascade, event)).rowcount:
+        return
+    query, values = "SELECT rowid, stream, body FROM records WHERE cascade = ?", [cascade]
+    if db.execute("SELECT 1 FROM quoted WHERE event = ?", (event,)).fetchone():
+        query += " OR (stream != 'snapshots' AND instr(body, CAST(? AS BLOB)))"
+        values.append(encode(event).decode())
+    for row, stream, body in db.execute(query, values).fetchall():
+        record = _without_deleted_text(db, DECODERS[stream].decode(body))
+        db.execute("UPDATE records SET body = ? WHERE rowid = ?", (encode(record), row))
+        if isinstance(record, CascadeAlert):
+            _list_alert(db, record)
+    db.execute("UPDATE labels SET version = version + 1 WHERE cascade = ? AND label NOTNULL", (cascade,))

@@ -1,0 +1,72 @@
+"""Renders the templates. They escape every value, and a link from a post is a link only if it is http or https."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from detector.snapshots import Node
+from turfwatch.console import wording
+from turfwatch.console.cases import Case
+from turfwatch.console.figures import spread
+from turfwatch.console.figures.group import draw_group
+from turfwatch.console.figures.tree import draw_tree
+from turfwatch.console.queries import name
+
+STATIC = Path(__file__).with_name("static")
+
+_WEB_LINK = re.compile(r"https?://[^\s\x00-\x1f\x7f]{1,2000}", re.IGNORECASE)
+# Overrides make text read as what it is not. Right-to-left scripts need none: each post is set in its own direction.
+_OVERRIDES = re.compile("[\x00\u202a-\u202e\u2066-\u2069]")
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def render_standalone(template: str, **values: Any) -> str:
+    """A page that needs no other file."""
+    return render(template, stylesheet=Markup((STATIC / "console.css").read_text("utf-8")), **values)
+
+
+def is_web_link(url: str | None) -> bool:
+    return bool(url and _WEB_LINK.fullmatch(url))
+
+
+def weighed_replies(case: Case) -> list[tuple[Node, float, bool]]:
+    """The replies that the judge scored one by one, the most suspect first: (reply, probability, linked)."""
+    if not case.snapshot or not case.verdict:
+        return []
+    nodes = {node.id: node for node in case.snapshot.nodes[1:]}
+    chains = [chain for chain in case.verdict.subchains if chain.node in nodes]
+    scored = [(nodes[chain.node], chain.probability, chain.linked) for chain in chains if chain.probability is not None]
+    return sorted(scored, key=lambda reply: -reply[1])
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _OVERRIDES.sub("", value)
+    return round(value, 2) if isinstance(value, float) else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    for filter_ in ("number", "counted", "score", "span", "moment", "window", "features", "clip"):
+        environment.filters[filter_] = getattr(wording, filter_)
+    environment.tests["web_link"] = is_web_link
+    environment.globals.update(
+        draw_tree=draw_tree, draw_group=draw_group, spread=spread, name=name, weighed_replies=weighed_replies
+    )
+    return environment
