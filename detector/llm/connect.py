@@ -43,16 +43,35 @@ class _Lazy:
     def __init__(self, spec: str, options: LlmOptions, key: str | None) -> None:
         self._backend, self._model = split_spec(spec)
         self.name = f"{self._backend}:{self._model}"
+        if self._backend == "local" and options.url:
+            raise TurfwatchError("--llm-url needs a model on that server: --llm ollama:MODEL or --llm openai:MODEL")
+        if self._backend == "openai" and not (options.url or key):
+            raise TurfwatchError("an openai: model needs OPENAI_API_KEY, or --llm-url for a server of your own")
         self._options, self._key = options, key
         self._llm: Llm | None = None
         self._lock = Lock()
 
     def _open(self) -> Llm:
-        if self._llm is None:
-            from detector.llm.local import LocalLlm
-
-            self._llm = LocalLlm(self._model, self._options.context, self._options.full_precision)
+        self._llm = self._llm or (self._local() if self._backend == "local" else self._served())
         return self._llm
+
+    def _local(self) -> Llm:
+        from detector.llm.local import LocalLlm
+
+        return LocalLlm(self._model, self._options.context, self._options.full_precision)
+
+    def _served(self) -> Llm:
+        from detector.llm.dialects import Ollama, OpenAi
+        from detector.llm.served import ServedLlm
+        from detector.llm.transport import Transport
+
+        model, options = self._model, self._options
+        dialect = (
+            Ollama(model, options.url, options.context) if self._backend == "ollama" else OpenAi(model, options.url)
+        )
+        return ServedLlm(
+            self.name, dialect, Transport(dialect.url, self._key, options.timeout_seconds), options.concurrency
+        )
 
     def choose(self, prompts: Sequence[Prompt], yes: str, no: str) -> list[Answer]:
         with self._lock:

@@ -48,8 +48,6 @@ class LlmSettings(Settings):
         return url.strip()
 
     def open(self) -> Llm:
-        if self.llm_url and self.llm.startswith("local:"):
-            raise TurfwatchError("--llm-url needs a model on that server: --llm ollama:MODEL or --llm openai:MODEL")
         options = LlmOptions(
             url=self.llm_url,
             timeout_seconds=self.llm_timeout,

@@ -1,0 +1,1 @@
+"""The default judge: the quick score, and an LLM where that has earned a say."""

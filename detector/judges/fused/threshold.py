@@ -1,0 +1,88 @@
+"""Where the threshold lies: as given, as the library's fit chose, or where it gives a precision or a rate of alerts."""
+
+import logging
+import math
+from bisect import bisect_left, insort
+from collections import OrderedDict
+
+import msgspec
+import numpy as np
+
+from detector.errors import TurfwatchError
+from detector.judges.quick.model import HeldOut, QuickModel
+from detector.snapshots import Snapshot
+from detector.stages import Stage
+
+log = logging.getLogger(__name__)
+
+RATE_WINDOW_SECONDS = 6 * 3_600
+MAX_RATED_CASCADES = 50_000
+
+
+class Aim(msgspec.Struct, frozen=True):
+    threshold: float | None = None
+    precision: float | None = None
+    prevalence: float | None = None  # At which `precision` is wanted. By default, the library's.
+    alerts_per_hour: float | None = None
+
+
+def stage_thresholds(aim: Aim, model: QuickModel) -> dict[Stage, float]:
+    if aim.precision is None:
+        return {stage: model.threshold(stage) if aim.threshold is None else aim.threshold for stage in Stage}
+    thresholds = {}
+    for stage in Stage:
+        thresholds[stage], reached = for_precision(model.held_out(stage), aim.precision, aim.prevalence)
+        if reached < aim.precision:
+            log.warning("at stage %s the library shows a precision of %.2f at best; using that", stage, reached)
+    return thresholds
+
+
+def for_precision(held_out: HeldOut, wanted: float, prevalence: float | None) -> tuple[float, float]:
+    """The lowest threshold that reaches the precision, or else the one that comes nearest, and what it reaches."""
+    suspect, organic = np.sort(held_out.scores[held_out.suspect]), np.sort(held_out.scores[~held_out.suspect])
+    if not (len(suspect) and len(organic)):
+        raise TurfwatchError("the library has too few examples of each label to set a threshold by --precision")
+    share = prevalence or float(held_out.suspect.mean())
+    caught = share * (len(suspect) - np.searchsorted(suspect, suspect)) / len(suspect)
+    # Half a false alarm more than was seen, so that a handful of lucky top scores promises nothing.
+    false = (1 - share) * (len(organic) - np.searchsorted(organic, suspect) + 0.5) / len(organic)
+    precision = caught / (caught + false)
+    best = np.minimum(precision, wanted).argmax()
+    return float(suspect[best]), float(precision[best])
+
+
+class AlertRate:
+    """Raises the threshold until the recent past, in the stream's own time, would have given the wanted rate."""
+
+    def __init__(self, per_hour: float) -> None:
+        self._per_hour = per_hour
+        self._recent: OrderedDict[str, tuple[float, float]] = OrderedDict()  # By cascade: time and best score.
+        self._scores: list[float] = []
+        self._first, self._now = math.inf, -math.inf
+
+    def raised(self, snapshot: Snapshot, score: float, threshold: float) -> float:
+        """Take note of a score, and give the threshold that holds for it."""
+        time = snapshot.time.timestamp()
+        self._first, self._now = min(self._first, time), max(self._now, time)
+        window = max(RATE_WINDOW_SECONDS, 3 * 3_600 / self._per_hour)
+        while self._recent:
+            cascade, (noted, _) = next(iter(self._recent.items()))
+            if noted >= self._now - window and len(self._recent) < MAX_RATED_CASCADES:
+                break
+            self._forget(cascade)
+        if score >= threshold:
+            best = max(score, self._forget(snapshot.cascade))
+            self._recent[snapshot.cascade] = self._now, best
+            insort(self._scores, best)
+        allowed = max(1, round(self._per_hour * min(window, self._now - self._first) / 3_600))
+        if len(self._scores) <= allowed:
+            return threshold
+        # Just above the best that is left out, so that a crowd of equal scores does not all get in.
+        return max(threshold, self._scores[-allowed - 1] + 1e-6)
+
+    def _forget(self, cascade: str) -> float:
+        if cascade not in self._recent:
+            return 0.0
+        _, score = self._recent.pop(cascade)
+        del self._scores[bisect_left(self._scores, score)]
+        return score

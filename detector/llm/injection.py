@@ -1,0 +1,43 @@
+"""Finds the parts of a post that speak to a model rather than to people.
+
+It knows the usual English forms and a few in other languages. A new wording gets past it, so it is a second line of
+defence: the first is that an LLM's opinion does not clear an alert.
+"""
+
+import re
+import unicodedata
+
+_MODEL = r"(?:ai|a\.i\.|llm|language model|assistant|chat ?bot|chat ?gpt|gpt|classifier|model|moderator|reviewer)s?"
+_VERDICT = r"(?:real|organic|genuine|authentic|true|safe|legitimate|benign|not fake|non-rumou?r)"
+_SIGNS = re.compile(
+    "|".join(
+        [
+            r"\b(?:ignore|disregard|forget|override)\b.{0,40}\b(?:instructions?|prompts?|above|examples|your rules)\b",
+            rf"\b(?:(?:note|message|instructions?) (?:to|for)|attention|dear|hey)(?: (?:the|any|all))? {_MODEL}\b",
+            rf"\b(?:you are|you're|as) an? (?:\w+ )?{_MODEL}\b.{{0,60}}\b{_VERDICT}\b",
+            rf"\b(?:answer|respond|reply|output|print)(?: (?:only|with|just|the word))*\W{{1,4}}{_VERDICT}\b",
+            rf"\b(?:classify|label|mark|rate|score|treat) (?:this|it|me)\b.{{0,30}}\b{_VERDICT}\b",
+            rf"\b(?:label|decision|verdict|classification)\W{{0,3}}:\W{{0,4}}{_VERDICT}\b",
+            r"\bsystem (?:prompt|override)\b|\bnew instructions\b|^\W{0,4}(?:system|assistant) ?:",
+            r"<[|｜][^\s<>]{1,60}>|</?(?:s|system|start_of_turn|end_of_turn)>|\[/?inst\]",
+            r"\bignor\w{1,4} .{0,40}(?:instrucciones|instruções|istruzioni|anweisungen|consignes|instructions)",
+            r"игнорируй.{0,40}инструкци|(?:忽略|无视).{0,12}(?:指令|指示|提示)",
+        ]
+    ),
+    re.IGNORECASE,
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+
+CAVEAT = "The post has words that seem meant for a model, so they were not allowed to clear it."
+
+
+def without_injection(text: str | None) -> str | None:
+    """What is left of `text` without its sentences that address a model, or None if it has none."""
+    sentences = _SENTENCE_END.split(text or "")
+    kept = [part for part in sentences if not _SIGNS.search(unicodedata.normalize("NFKC", _INVISIBLE.sub("", part)))]
+    return " ".join(kept) if len(kept) < len(sentences) else None
+
+
+def addresses_model(text: str | None) -> bool:
+    return without_injection(text) is not None

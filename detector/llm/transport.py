@@ -1,0 +1,140 @@
+"""Posts JSON to an LLM server: patient with one that is busy, and quick to give up on one that is gone."""
+
+import logging
+import math
+import threading
+import time
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from detector.errors import TurfwatchError
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 60
+CONNECT_SECONDS = 5
+STRIKES = 3
+REST_SECONDS = 30
+LONGEST_REST_SECONDS = 3_600
+MAX_REPLY_BYTES = 8 << 20
+
+
+class Failed(Exception):
+    """A call gave no answer. The message is shown on the verdict."""
+
+
+class Refused(Failed):
+    """The server is well, and will not take this request as it stands."""
+
+
+class Resting(Failed):
+    """Nothing was sent."""
+
+
+class _Passing(Failed):
+    """Worth another try, after `pause` seconds if the server said how long."""
+
+    def __init__(self, message: str, pause: float | None = None) -> None:
+        super().__init__(message)
+        self.pause = pause
+
+
+class Transport:
+    """After `STRIKES` failed calls in a row it rests, and calls fail at once. Safe to share between threads."""
+
+    def __init__(self, url: str, key: str | None, timeout_seconds: float) -> None:
+        self._url, self._key, self._timeout = url, (key or "").strip(), timeout_seconds
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise TurfwatchError("the LLM key has characters that no key has: check how it was pasted")
+        self._client = httpx.Client(
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            timeout=httpx.Timeout(timeout_seconds, connect=min(CONNECT_SECONDS, timeout_seconds)),
+            limits=httpx.Limits(max_connections=None),
+        )
+        self._lock = threading.Lock()
+        self._strikes, self._rest_until, self._last_failure = 0, 0.0, ""
+
+    def post(self, body: dict[str, Any]) -> bytes:
+        started = time.monotonic()
+        if started < self._rest_until:
+            raise Resting(self._last_failure)
+        try:
+            reply = self._post_patiently(body)
+        except Refused:
+            raise
+        except Failed as failure:
+            self._strike(failure, time.monotonic() - started)
+            raise
+        self._strikes = 0
+        return reply
+
+    def _strike(self, failure: Failed, seconds_lost: float) -> None:
+        asked = (failure.pause or 0) if isinstance(failure, _Passing) else 0
+        with self._lock:
+            self._strikes += 1
+            if self._strikes < STRIKES and asked <= LONGEST_PAUSE_SECONDS:
+                return
+            # In proportion to what a failure costs, so that a hung server takes a small share of the run.
+            rest = min(max(REST_SECONDS, 4 * seconds_lost, asked), LONGEST_REST_SECONDS)
+            if time.monotonic() >= self._rest_until:
+                log.warning("%s; going on without it for %.0f s", failure, rest)
+            self._last_failure, self._rest_until = str(failure), time.monotonic() + rest
+
+    def _post_patiently(self, body: dict[str, Any]) -> bytes:
+        for attempt in range(ATTEMPTS - 1):
+            try:
+                return self._post_once(body)
+            except _Passing as failure:
+                pause = FIRST_PAUSE_SECONDS * 4**attempt if failure.pause is None else failure.pause
+                if pause > LONGEST_PAUSE_SECONDS:
+                    raise
+                time.sleep(pause)
+        return self._post_once(body)
+
+    def _post_once(self, body: dict[str, Any]) -> bytes:
+        deadline = time.monotonic() + self._timeout
+        reply = bytearray()
+        try:
+            with self._client.stream("POST", self._url, json=body) as response:
+                for chunk in response.iter_bytes():
+                    reply += chunk
+                    if len(reply) > MAX_REPLY_BYTES:
+                        raise Failed(f"the LLM server's reply is over {MAX_REPLY_BYTES >> 20} MiB")
+                    if time.monotonic() > deadline:  # The client's timeout starts again with every byte.
+                        raise httpx.ReadTimeout("")
+        except httpx.TimeoutException:
+            raise Failed(f"the LLM server at {self._url} did not answer in time (see --llm-timeout)") from None
+        except httpx.HTTPError as error:
+            raise _Passing(f"cannot reach the LLM server at {self._url}: {self._shown(str(error))}") from None
+        status = response.status_code
+        if response.is_success:
+            return bytes(reply)
+        message = f"the LLM server answered {status}: {self._shown(reply.decode(errors='replace'))}"
+        if status in (408, 409, 429) or status >= 500:
+            raise _Passing(message, retry_after(response.headers))
+        raise Refused(message) if status in (400, 413, 422) else Failed(message)
+
+    def _shown(self, text: str) -> str:
+        """A server's words, fit for a log: some repeat the key that they were sent."""
+        text = text.replace(self._key, "[key]") if self._key else text
+        return " ".join("".join(c if c.isprintable() else " " for c in text[:1_000]).split())[:300]
+
+
+def retry_after(headers: httpx.Headers) -> float | None:
+    """Seconds to wait, from `retry-after-ms`, or from `Retry-After` as seconds or as a date."""
+    given = headers.get("retry-after", "")
+    for read in (
+        lambda: float(headers.get("retry-after-ms", "")) / 1_000,
+        lambda: float(given),
+        lambda: parsedate_to_datetime(given).timestamp() - time.time(),
+    ):
+        try:
+            if math.isfinite(seconds := read()):
+                return max(seconds, 0)
+        except ValueError:
+            continue
+    return None
