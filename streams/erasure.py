@@ -6,7 +6,7 @@ appends to it and another follows it.
 
 from collections.abc import Callable, Collection, Container
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -18,45 +18,36 @@ from detector.records import SCHEMA, encode
 from detector.snapshots import Node, Snapshot
 from detector.verdicts import Verdict
 
-Record = TypeVar("Record")
 
-
-def erased(record: Record, deleted: Container[str]) -> Record:
+def erased(record: Any, deleted: Container[str]) -> Any:
     """The record without the words of the deleted events. One that holds none comes back equal.
 
     A model's reasoning may quote what it read, so it goes with the root or an example, and also if `deleted` holds the
     id of the snapshot that was judged: see `quotes_deleted`.
     """
-    return _erased(record, deleted, tight=False)
-
-
-def quotes_deleted(snapshot: Snapshot, deleted: Container[str]) -> bool:
-    return any(node.id in deleted and (node.text or node.kind is not Kind.REPOST) for node in snapshot.nodes)
-
-
-def _erased(record: Any, deleted: Container[str], tight: bool) -> Any:
-    """`tight` is for a text shorter than the JSON that says it has gone: it leaves "" and no flag."""
-    blank = "" if tight else None
 
     def nodes(listed: tuple[Node, ...]) -> tuple[Node, ...]:
-        return tuple(replace(n, text=None, deleted=not tight) if n.text and n.id in deleted else n for n in listed)
+        return tuple(replace(n, text=None, deleted=True) if n.text and n.id in deleted else n for n in listed)
 
     if isinstance(record, Event):
         # A retweet's text is a copy of the original's.
-        echo = record.kind is Kind.REPOST and (record.root in deleted or record.parent in deleted)  # type: ignore[operator]
+        echo = record.kind is Kind.REPOST and any(id_ and id_ in deleted for id_ in (record.root, record.parent))
         return replace(record, text=None, links=()) if echo or record.id in deleted else record
     if isinstance(record, Snapshot):
         return replace(record, nodes=nodes(record.nodes))
     if isinstance(record, CascadeAlert):
-        text = blank if record.text and record.cascade in deleted else record.text
+        text = None if record.cascade in deleted else record.text
         record = replace(record, text=text, first_movers=nodes(record.first_movers))
     if isinstance(record, Verdict | CascadeAlert):
         read = (record.cascade, record.snapshot, *(example.id for example in record.examples))
-        if record.model_reasoning and any(id_ in deleted for id_ in read):
-            record = replace(record, model_reasoning=blank)
-        examples = tuple(replace(e, text=blank) if e.text and e.id in deleted else e for e in record.examples)
-        return replace(record, examples=examples)
+        reasoning = None if any(id_ in deleted for id_ in read) else record.model_reasoning
+        examples = tuple(replace(e, text=None) if e.id in deleted else e for e in record.examples)
+        return replace(record, examples=examples, model_reasoning=reasoning)
     return record
+
+
+def quotes_deleted(snapshot: Snapshot, deleted: Container[str]) -> bool:
+    return any(node.id in deleted and (node.text or node.kind is not Kind.REPOST) for node in snapshot.nodes)
 
 
 def scrub_folder(folder: Path, deleted: Collection[str]) -> None:
@@ -95,10 +86,26 @@ def _scrub(path: Path, read: Callable[[bytes], Any], write: Callable[[Any], byte
             if getattr(record, "schema", SCHEMA) != SCHEMA:
                 raise TurfwatchError(f"{path} has records of schema {record.schema}; this version knows {SCHEMA}")
             if (clean := erased(record, deleted)) != record:
-                room, rewritten = len(line.rstrip(b"\r\n")), write(clean)
+                room = len(line.rstrip(b"\r\n"))
+                old, new = msgspec.json.decode(line), msgspec.json.decode(write(clean))
+                rewritten = encode(_patched(old, new, tight=False))
                 if len(rewritten) > room:
-                    rewritten = write(_erased(record, deleted, tight=True))
+                    rewritten = encode(_patched(old, new, tight=True))
                 if len(rewritten) > room:
                     raise TurfwatchError(f"cannot erase a deleted post from {path}: another program wrote that line")
                 target.seek(lines.tell() - len(line))
                 target.write(rewritten.ljust(room))
+
+
+def _patched(old: Any, new: Any, tight: bool) -> Any:
+    """`new`, spelt as `old` wherever they agree, since 3.0 takes more room than 3.
+
+    `tight` is for a text shorter than the JSON that says it has gone: it adds no field, and leaves "" for null.
+    """
+    if old == new:
+        return old
+    if isinstance(old, dict):
+        return {key: _patched(old.get(key), value, tight) for key, value in new.items() if key in old or not tight}
+    if isinstance(old, list):
+        return [_patched(*pair, tight) for pair in zip(old, new, strict=True)]
+    return "" if tight and new is None else new

@@ -1,0 +1,1 @@
+"""Live sources, and the driver that follows them."""

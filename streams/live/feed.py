@@ -1,0 +1,55 @@
+"""What every live source gives its driver."""
+
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from typing import Protocol
+
+import msgspec
+
+from detector.events import Event
+from detector.records import utc
+
+MAX_WAIT_SECONDS = 900  # No service may park us for longer, whatever its headers say.
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """A stretch of which events are missing for good."""
+
+    start: float
+    end: float
+    cause: str
+
+    def __str__(self) -> str:
+        span = f"{utc(self.start):%Y-%m-%d %H:%M:%S} to {utc(self.end):%Y-%m-%d %H:%M:%S} UTC"
+        return f"Events from {span} may be missing: {self.cause}."
+
+
+class Batch(msgspec.Struct):
+    """A moment of the feed. Its notes are saved with its events, and the source finds them again after a restart."""
+
+    events: list[Event] = []
+    since: float | None = None  # The feed's time at the first frame,
+    now: float | None = None  # and at the last. Silence says nothing of how far the feed has got.
+    frames: int = 0  # All that came, wanted or not.
+    rejects: list[str] = []  # Reasons alone: the text of a record that cannot be read could never follow its deletion.
+    gaps: list[Gap] = []
+    dropped: str | None = None  # Why the connection was lost: "closed", "silent", "refused" or "rate-limited".
+    notes: dict[str, object] = {}
+
+
+class Source(Protocol):
+    name: str
+
+    def batches(self) -> AsyncGenerator[Batch, None]:
+        """Reconnects by itself. Each batch must be in the journal before the next is asked for."""
+        ...
+
+
+def asked_wait(headers: Mapping[str, str]) -> float:
+    """The seconds that a refusal's headers ask us to stay away."""
+    seconds = 0.0
+    for name, since in (("retry-after", 0), ("ratelimit-reset", time.time()), ("x-rate-limit-reset", time.time())):
+        with suppress(LookupError, ValueError):
+            seconds = max(seconds, int(headers[name]) - since)
+    return min(seconds, MAX_WAIT_SECONDS)

@@ -1,0 +1,181 @@
+"""Jetstream v1 and v2, and the two lookups of Bluesky's public API."""
+
+import asyncio
+import json
+import time
+import zlib
+from bisect import bisect_left
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+from typing import Any, NamedTuple
+
+from aiohttp import web
+
+from detector.records import utc
+from streams.live.standin.faults import Faults
+
+POST = "app.bsky.feed.post"
+REPOST = "app.bsky.feed.repost"
+NSID = "network.bsky.jetstream.subscribeEvents"
+MAX_ENTRIES = 200_000
+
+
+class Entry(NamedTuple):
+    seq: int
+    time_us: int
+    did: str
+    kind: str
+    body: dict[str, Any]
+
+    def frame(self, v2: bool) -> str:
+        if not v2:
+            return json.dumps({"did": self.did, "time_us": self.time_us, "kind": self.kind, self.kind: self.body})
+        head = {"$type": f"{NSID}#{self.kind}", "seq": self.seq, "did": self.did, "time": _stamp(self.time_us / 1e6)}
+        body = self.body if self.kind == "commit" else {self.kind: self.body}
+        return json.dumps({"$type": "message", "payload": head | body})
+
+
+def _stamp(seconds: float) -> str:
+    return f"{utc(seconds):%Y-%m-%dT%H:%M:%S.%fZ}"
+
+
+def _ref(uri: str) -> dict[str, str]:
+    return {"cid": "bafyrei" + "a" * 52, "uri": uri}
+
+
+def _error(name: str, message: str) -> web.Response:
+    return web.json_response({"error": name, "message": message}, status=400)
+
+
+class BlueskyStandIn:
+    """An account is a short name: `ann` is did:plc:ann, with the handle ann.example."""
+
+    def __init__(self) -> None:
+        self.stream = Faults()
+        self.api = Faults()
+        self.entries: list[Entry] = []
+        self.lookups: Counter[str] = Counter()  # How often each post or account was asked for.
+        self.skew_seconds = 0.0  # Moves the server's clock.
+        self._posts: dict[str, dict[str, Any]] = {}
+        self._seqs = count(1)
+        self._keys = count(time.time_ns() // 1_000)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/subscribe", self._subscribe),
+            web.get(f"/xrpc/{NSID}", self._subscribe),
+            web.get("/xrpc/app.bsky.feed.getPosts", self._look_up),
+            web.get("/xrpc/app.bsky.actor.getProfiles", self._look_up),
+        ]
+
+    def post(self, name: str, text: str, reply_to: str = "", quoting: str = "", **fields: Any) -> str:
+        record = {"text": text, "langs": ["en"], **fields}
+        if reply_to:
+            above = self._posts.get(reply_to, {}).get("record", {}).get("reply")
+            record["reply"] = {"parent": _ref(reply_to), "root": above["root"] if above else _ref(reply_to)}
+        if quoting:
+            record["embed"] = {"$type": "app.bsky.embed.record", "record": _ref(quoting)}
+        uri = self.create(name, POST, record)
+        author = {"did": f"did:plc:{name}", "handle": f"{name}.example"}
+        self._posts[uri] = _ref(uri) | {"author": author, "record": record, "indexedAt": _stamp(self._now())}
+        if len(self._posts) > MAX_ENTRIES:
+            del self._posts[next(iter(self._posts))]
+        return uri
+
+    def repost(self, name: str, subject: str, via: str = "") -> str:
+        return self.create(name, REPOST, {"subject": _ref(subject)} | ({"via": _ref(via)} if via else {}))
+
+    def create(self, name: str, collection: str, record: dict[str, Any]) -> str:
+        rkey = f"3{next(self._keys):x}"
+        record |= {"$type": collection, "createdAt": _stamp(self._now())}
+        commit = {"rev": rkey, "operation": "create", "collection": collection, "rkey": rkey, "record": record}
+        self._append(f"did:plc:{name}", "commit", commit | {"cid": _ref("")["cid"]})
+        return f"at://did:plc:{name}/{collection}/{rkey}"
+
+    def delete(self, uri: str) -> None:
+        did, collection, rkey = uri.split("/")[2:]
+        self._posts.pop(uri, None)
+        self._append(did, "commit", {"rev": rkey, "operation": "delete", "collection": collection, "rkey": rkey})
+
+    def close_account(self, name: str, status: str = "deleted") -> None:
+        did = f"did:plc:{name}"
+        self._append(did, "account", {"active": False, "did": did, "status": status, "time": _stamp(self._now())})
+
+    def forget(self) -> None:
+        """All so far passes out of the stream's memory, as it does after 36 hours. The API still has the posts."""
+        self.entries.clear()
+
+    def _now(self) -> float:
+        return time.time() + self.skew_seconds
+
+    def _append(self, did: str, kind: str, body: dict[str, Any]) -> None:
+        self.entries.append(Entry(next(self._seqs), int(self._now() * 1e6), did, kind, body))
+        if len(self.entries) > MAX_ENTRIES:
+            del self.entries[: MAX_ENTRIES // 10]
+
+    async def _subscribe(self, request: web.Request) -> web.StreamResponse:
+        if (refusal := self.stream.refusal(request)) is not None:
+            return refusal
+        query, v2 = request.query, request.path != "/subscribe"
+        if v2 and "wantedCollections" in query:
+            return _error("InvalidRequest", "wantedCollections is now collections")
+        collections = query.getall("collections" if v2 else "wantedCollections", [])
+        kinds = query.getall("kinds", []) if v2 else []
+        cursor = int(query.get("cursor", 0))
+        held = self.entries[:]
+        floor, tip = (held[0].seq, held[-1].seq + 1) if held else (0, 0)
+        if not cursor:
+            seq = tip
+        elif v2 and cursor < 10**15:
+            if cursor < floor:
+                return _error("CursorTooOld", f"the oldest seq is {floor}")
+            seq = min(cursor, tip)
+        else:
+            seq = next((entry.seq for entry in held if entry.time_us >= cursor), tip)
+        socket = web.WebSocketResponse(protocols=["xrpc.v1.json"] if v2 else [], compress=False)
+        await socket.prepare(request)
+        if v2 and floor > 1 and 10**15 <= cursor < held[0].time_us:
+            await socket.send_json({"$type": "message", "payload": {"$type": f"{NSID}#info", "name": "OutdatedCursor"}})
+        with self.stream.connection() as line, suppress(ConnectionError):
+            while not (line.cut or socket.closed):
+                start = len(self.entries) if line.stalled else bisect_left(self.entries, (seq,))
+                for entry in self.entries[start:]:
+                    seq = entry.seq + 1
+                    wanted = entry.kind != "commit" or not collections or entry.body["collection"] in collections
+                    if wanted and (not kinds or entry.kind in kinds):
+                        await socket.send_str(entry.frame(v2))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.02):
+                        await socket.receive()
+            if line.cut == "politely":
+                if v2:
+                    await socket.send_json({"$type": "error", "error": "ConsumerTooSlow"})
+                await socket.close()
+            elif request.transport:
+                request.transport.abort()
+        return socket
+
+    async def _look_up(self, request: web.Request) -> web.Response:
+        if (refusal := self.api.refusal(request)) is not None:
+            return refusal
+        posts = request.path.endswith("getPosts")
+        items = request.query.getall("uris" if posts else "actors", [])
+        if not 0 < len(items) <= 25 or (posts and not all(uri.startswith("at://did:") for uri in items)):
+            return _error("InvalidRequest", "give 1 to 25 well-formed items")
+        self.lookups.update(items)
+        if posts:
+            return web.json_response({"posts": [self._posts[uri] for uri in items if uri in self._posts]})
+        names = [item.removeprefix("did:plc:").removesuffix(".example") for item in items]
+        return web.json_response({"profiles": [profile(name) for name in names if name.isalnum()]})
+
+
+def profile(name: str) -> dict[str, Any]:
+    luck = zlib.crc32(name.encode())
+    return {
+        "did": f"did:plc:{name}",
+        "handle": f"{name}.example",
+        "followersCount": int(1.5 ** (5 + luck % 20)),
+        "followsCount": luck % 900,
+        "createdAt": _stamp(1_700_000_000 + luck % 50_000_000),
+    }

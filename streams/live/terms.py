@@ -1,0 +1,131 @@
+"""The watch list: hashtags, words and accounts, from the command line and from a file that may change."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from detector.errors import TurfwatchError
+
+MAX_TERMS = 1_000
+MAX_TERM_CHARS = 256
+
+_ACCOUNT = re.compile(r"@?(did:[a-z]+:[\w.:%-]+)|@([\w.-]+)", re.ASCII)
+# Scripts in which a word may touch its neighbours: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+
+log = logging.getLogger(__name__)
+
+
+def fold(text: str) -> str:
+    """One spelling for all letter cases and widths. Turkish İ would otherwise keep its dot as a mark."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i").replace("\u2019", "'")
+
+
+def _in_word(char: str) -> bool:
+    return bool(char) and (char.isalnum() or char == "_" or unicodedata.category(char) in ("Mn", "Mc"))
+
+
+def _joined(left: str, right: str) -> bool:
+    return _in_word(left) and _in_word(right) and not _UNSPACED.search(left + right)
+
+
+def _stands_alone(needle: str, text: str) -> bool:
+    start = text.find(needle)
+    while start >= 0:
+        before, after = text[start - 1 : start], text[start + len(needle) : start + len(needle) + 1]
+        if needle[0] == "#":
+            if not (_in_word(after) or before in ("/", "&") or _joined(before, "a")):
+                return True
+        elif not (_joined(before, needle[0]) or _joined(needle[-1], after)):
+            return True
+        start = text.find(needle, start + 1)
+    return False
+
+
+class Terms(msgspec.Struct, frozen=True):
+    """`typed` is for people and for X, which matches in its own way; `needles` are its folded tags and words."""
+
+    typed: tuple[str, ...]
+    needles: tuple[str, ...]
+    accounts: tuple[str, ...]  # Handles without "@", and DIDs.
+
+    @classmethod
+    def parse(cls, given: Iterable[str]) -> "Terms":
+        typed: dict[str, str] = {}
+        for item in given:
+            for term in _split(item):
+                typed.setdefault(fold(term), term)
+        if len(typed) > MAX_TERMS:
+            raise TurfwatchError(f"{len(typed):,} terms are over the limit of {MAX_TERMS:,}")
+        needles, accounts = [], []
+        for folded, term in typed.items():
+            if len(term) > MAX_TERM_CHARS:
+                raise TurfwatchError(f"the term {term[:30]!r}... is over the limit of {MAX_TERM_CHARS} characters")
+            if account := _ACCOUNT.fullmatch(folded):
+                accounts.append(account[1] or account[2])
+            elif folded[0] == "@" or (folded[0] == "#" and not (folded[1:] and all(map(_in_word, folded[1:])))):
+                raise TurfwatchError(f"{term!r} is not one hashtag or account; give comments and phrases no # or @")
+            else:
+                needles.append(folded)
+        return cls(tuple(typed.values()), tuple(needles), tuple(accounts))
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """As snapshots spell them."""
+        return tuple(term[1:].lower() for term in self.typed if fold(term[0]) == "#")
+
+    def found_in(self, text: str) -> bool:
+        """Whole words and whole tags only: "vote" finds "#vote" but not "devoted", and "#vote" not "#voter"."""
+        folded = " ".join(fold(text).split())
+        return any(_stands_alone(needle, folded) for needle in self.needles if needle in folded)
+
+
+def _split(item: str) -> Iterable[str]:
+    """Commas, semicolons, tabs and line ends part terms. So do spaces, where every part is a tag or an account."""
+    for part in re.split(r"[,;\t\r\n]", item):
+        words = part.strip().strip("\"'\u201c\u201d").split()
+        if all(fold(word).startswith(("#", "@", "did:")) for word in words):
+            yield from words
+        else:
+            yield " ".join(words)
+
+
+class WatchList:
+    def __init__(self, given: Iterable[str], file: Path | None = None) -> None:
+        self._given = tuple(given)
+        self._file = file
+        self._complaint = ""
+        self._text = self._candidate = self._read()
+        self.terms = self._parse(self._text)
+
+    def refresh(self) -> bool:
+        """Say whether the terms changed. The file must read the same twice running, as an editor may be half done."""
+        try:
+            before, self._candidate = self._candidate, self._read()
+            if self._candidate != before or self._candidate == self._text:
+                return False
+            self._text = self._candidate
+            self.terms = self._parse(self._text)
+        except TurfwatchError as error:
+            if str(error) != self._complaint:
+                log.warning("%s. The watch list stays as it was.", error)
+            self._complaint = str(error)
+            return False
+        self._complaint = ""
+        return True
+
+    def _read(self) -> str:
+        try:
+            return self._file.read_text("utf-8-sig") if self._file else ""
+        except (OSError, UnicodeError) as error:
+            raise TurfwatchError(f"cannot read the watch list {self._file} as UTF-8 text: {error}") from None
+
+    def _parse(self, text: str) -> Terms:
+        terms = Terms.parse((*self._given, text))
+        if not terms.typed:
+            raise TurfwatchError("there is nothing to watch: give a term, and quote a hashtag for the shell, as '#tag'")
+        return terms

@@ -1,0 +1,16 @@
+import pytest
+
+from streams.live.standin.server import StandIn
+
+
+@pytest.fixture
+def standin():
+    with StandIn() as server:
+        server.x.keep_alive_seconds = 0.1
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def brisk(monkeypatch):
+    for name in ("bluesky.BATCH_SECONDS", "x.BATCH_SECONDS", "watch.TICK_SECONDS"):
+        monkeypatch.setattr(f"streams.live.{name}", 0.05)

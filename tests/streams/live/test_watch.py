@@ -1,0 +1,160 @@
+import json
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from detector.alerts import Alert
+from detector.errors import TurfwatchError
+from detector.snapshots import Deletion, Snapshot
+from detector.verdicts import Verdict, verdict_on
+from streams.live.journal import Journal
+from streams.live.watch import drop_torn_line
+from tests.broker import wait_for
+from tests.streams.live.harness import Watching
+
+
+class Quoting:
+    """Suspects everything, quotes all that it read, and answers only while its gate is open."""
+
+    def __init__(self):
+        self.gate, self.asked = threading.Event(), threading.Event()
+        self.gate.set()
+
+    def judge(self, snapshots, waiting=0):
+        for snapshot in snapshots:
+            self.asked.set()
+            self.gate.wait()
+            yield verdict_on(snapshot, "quoting", 0.9, model_reasoning=" ".join(n.text or "" for n in snapshot.nodes))
+
+
+def spread(sky, text, reposts=2):
+    post = sky.post("ann", text)
+    return post, [sky.repost(f"user{number}", post) for number in range(reposts)][-1]
+
+
+def holders(folder, words):
+    return sorted(path.name for path in folder.iterdir() if words.encode() in path.read_bytes())
+
+
+def lines(watch, name):
+    return (watch.folder / f"{name}.jsonl").read_bytes().count(b"\n")
+
+
+def test_a_stuck_judge_stalls_nothing_and_the_next_run_judges_its_backlog(standin, tmp_path, monkeypatch):
+    monkeypatch.setattr("streams.live.to_folder.LAST_VERDICT_SECONDS", 0)
+    sky, stuck = standin.bluesky, Quoting()
+    with Watching(standin, tmp_path, judge=stuck) as watch:
+        spread(sky, "#vote first")
+        wait_for(lambda: lines(watch, "verdicts"), "a verdict")
+        stuck.gate.clear()
+        for number in range(20):
+            _, last = spread(sky, f"#vote {number}")
+        watch.until(last)
+        assert (lines(watch, "snapshots"), lines(watch, "verdicts")) == (21, 1)
+    stuck.gate.set()
+    with Watching(standin, tmp_path, judge=Quoting()) as watch:
+        wait_for(lambda: lines(watch, "verdicts") >= 21, "the backlog")
+    assert [v.snapshot for v in watch.records("verdicts", Verdict)] == [
+        s.id for s in watch.records("snapshots", Snapshot)
+    ]
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert [summary["counts"][name] for name in ("events", "verdicts", "alerts")] == [63, 21, 21]
+    assert summary["feed"]["running"] is False
+
+
+def test_an_open_cascade_grows_on_across_a_restart_under_one_alert(standin, tmp_path):
+    sky = standin.bluesky
+    with Watching(standin, tmp_path, judge=Quoting()) as watch:
+        post, last = spread(sky, "#vote", reposts=3)
+        watch.until(last)
+        wait_for(lambda: lines(watch, "alerts"), "an alert")
+    sky.repost("while", post)
+    with Watching(standin, tmp_path, judge=Quoting()) as watch:
+        sky.repost("after", post)
+        wait_for(lambda: lines(watch, "alerts") == 2, "its update")
+    assert [(s.size, s.root.text) for s in watch.records("snapshots", Snapshot)] == [(3, "#vote"), (6, "#vote")]
+    assert len({alert.id for alert in watch.records("alerts", Alert)}) == 1
+    assert json.loads((tmp_path / "summary.json").read_text())["counts"]["alerts"] == 1
+
+
+def test_a_closed_cascade_that_stirs_again_gets_its_root_back(standin, tmp_path):
+    sky = standin.bluesky
+    with Watching(standin, tmp_path) as watch:
+        post, last = spread(sky, "#vote")
+        watch.until(last)
+        sky.skew_seconds = 7_200
+        watch.until(sky.post("bo", "#vote later"))
+        sky.repost("cy", post)
+        watch.until(sky.repost("di", post))
+    assert [(s.size, s.root.text) for s in watch.records("snapshots", Snapshot)] == [(3, "#vote")] * 2
+
+
+@pytest.mark.parametrize("how", ["root", "reply", "account", "long after"])
+def test_deleted_words_leave_every_file(standin, tmp_path, how):
+    sky = standin.bluesky
+    with Watching(standin, tmp_path, judge=Quoting()) as watch:
+        post = sky.post("ann", "#vote kept words" if how == "reply" else "#vote regretted words")
+        reply = sky.post("bo", "regretted words" if how == "reply" else "kept words", reply_to=post)
+        sky.repost("cy", post)
+        wait_for(lambda: lines(watch, "alerts"), "an alert")
+        files = {"alerts.jsonl", "events.jsonl", "snapshots.jsonl", "verdicts.jsonl", "watch.sqlite"}
+        wait_for(lambda: files <= set(holders(tmp_path, "regretted")), "the words to be stored")
+        if how == "long after":
+            sky.skew_seconds = 7_200
+            watch.until(sky.post("di", "#vote"))
+        sky.close_account("bo", "deactivated")
+        sky.close_account("ann") if how == "account" else sky.delete(reply if how == "reply" else post)
+        wait_for(lambda: not holders(tmp_path, "regretted"), "the words to go", seconds=60)
+    assert not holders(tmp_path, "regretted")
+    assert {"alerts.jsonl", "events.jsonl", "snapshots.jsonl"} <= set(holders(tmp_path, "kept words"))
+    assert [deletion.event for deletion in watch.records("deletions", Deletion)] == [reply if how == "reply" else post]
+
+
+def test_words_deleted_while_the_judge_reads_them_are_never_written(standin, tmp_path):
+    sky, judge = standin.bluesky, Quoting()
+    judge.gate.clear()
+    with Watching(standin, tmp_path, judge=judge) as watch:
+        post, _ = spread(sky, "#vote regretted words")
+        assert judge.asked.wait(60)
+        sky.delete(post)
+        wait_for(lambda: not holders(tmp_path, "regretted"), "the words to go")
+        judge.gate.set()
+        wait_for(lambda: lines(watch, "alerts"), "an alert")
+    assert not holders(tmp_path, "regretted")
+
+
+def test_a_judge_that_breaks_ends_the_run_with_its_error(standin, tmp_path):
+    class Broken:
+        def judge(self, snapshots, waiting=0):
+            raise TurfwatchError("no such model")
+
+    with pytest.raises(TurfwatchError, match="no such model"), Watching(standin, tmp_path, judge=Broken()) as watch:
+        spread(standin.bluesky, "#vote")
+        wait_for(lambda: watch.ended, "the end")
+
+
+def test_a_file_that_is_no_recording_is_left_alone(standin, tmp_path):
+    (tmp_path / "events.jsonl").write_text("my notes")
+    with pytest.raises(TurfwatchError, match="not a recording"), Watching(standin, tmp_path):
+        pass
+    assert (tmp_path / "events.jsonl").read_text() == "my notes"
+
+
+@pytest.mark.parametrize("whole", [b"", b"one\ntwo\n"])
+@pytest.mark.parametrize("torn", [0, 3, 200_000])
+def test_half_a_line_from_a_crash_is_dropped(tmp_path, whole, torn):
+    (tmp_path / "file").write_bytes(whole + b"x" * torn)
+    drop_torn_line(tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == whole
+
+
+def test_a_journal_in_use_or_of_another_format_is_refused(tmp_path):
+    path = tmp_path / "watch.sqlite"
+    with closing(Journal(path)), pytest.raises(TurfwatchError, match="another watch"):
+        Journal(path)
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(TurfwatchError, match="has format 2"):
+        Journal(path)

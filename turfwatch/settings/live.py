@@ -1,0 +1,47 @@
+"""What `watch` follows, and where it keeps what it sees."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AnyHttpUrl, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, WebsocketUrl, model_validator
+
+from turfwatch.settings.base import CommaList, Seconds, Settings
+
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+
+
+class LiveSettings(Settings):
+    source: Annotated[Literal["bluesky", "x"], BeforeValidator(lambda name: str(name).lower())] = Field(
+        "bluesky", description="bluesky, which needs no key, or x."
+    )
+    terms_file: FilePath | None = Field(None, description="More terms, one a line. Changes apply without a restart.")
+    record: Path | None = Field(None, description="Append the events to this file, for scan and replay.")
+    silence: Annotated[Seconds, Field(gt=0)] = Field("30s", description="Reconnect after this long without a frame.")
+    jetstream_url: Annotated[tuple[WebsocketUrl, ...], CommaList, Field(min_length=1)] = Field(
+        "wss://jetstream.us-east.bsky.network, wss://jetstream.us-west.bsky.network",
+        description="Jetstream hosts, tried in turn. One that ends in /subscribe is v1.",
+    )
+    bluesky_url: AnyHttpUrl = Field("https://public.api.bsky.app", description="For older posts and follower counts.")
+    x_url: AnyHttpUrl = Field("https://api.x.com", description="The token comes from TURFWATCH_X_BEARER_TOKEN.")
+    x_bearer_token: SecretStr | None = Field(None, exclude=True)
+    max_posts: PositiveInt | None = Field(
+        None, description="X charges by the post: stop at this many, counted over every run with the same --out."
+    )
+
+    @model_validator(mode="after")
+    def _ready_for_x(self) -> Self:
+        if self.source != "x":
+            if self.max_posts:
+                raise ValueError("--max-posts caps what X charges for; it needs --source x")
+            return self
+        if not self.max_posts:
+            raise ValueError("X charges for every post, so --source x needs a cap, such as --max-posts 10000")
+        if not self.token or not (self.token.isascii() and self.token.isprintable()):
+            raise ValueError("--source x needs a bearer token in TURFWATCH_X_BEARER_TOKEN")
+        if self.x_url.scheme == "http" and self.x_url.host not in _LOOPBACK:
+            raise ValueError("--x-url must be https, or the token would travel in the clear")
+        return self
+
+    @property
+    def token(self) -> str:
+        return self.x_bearer_token.get_secret_value().strip() if self.x_bearer_token else ""
