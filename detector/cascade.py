@@ -19,11 +19,12 @@ class Cascade(msgspec.Struct):
     id: str
     root: Event | None = None
     events: dict[str, Event] = {}  # All but the root, by id.
-    deleted: set[str] = set()
+    deleted: dict[str, None] = {}  # A set that keeps its order.
     earliest: float = math.inf
     active: float = -math.inf  # When it last had an event; idleness counts from here.
     ages_passed: int = 0
     judged_size: int = 0
+    lag: float = 0.0  # How far its own time is behind the engine's.
 
     @property
     def size(self) -> int:
@@ -37,7 +38,7 @@ class Cascade(msgspec.Struct):
     def add(self, event: Event) -> bool:
         """Take in an event, and say whether it was news. Of two with one id, the first stands."""
         if event.kind is Kind.DELETE:
-            return self._delete(event.id)
+            return self.delete(event.id)
         if event.id in self.events or (self.root and event.id == self.id):
             return False
         if event.text:
@@ -54,11 +55,11 @@ class Cascade(msgspec.Struct):
             self.earliest = event.time
         return True
 
-    def _delete(self, id_: str) -> bool:
+    def delete(self, id_: str) -> bool:
         """A deleted event keeps its place in the tree, since others saw it there, and loses its words."""
         if id_ in self.deleted:
             return False
-        self.deleted.add(id_)
+        self.deleted[id_] = None
         if self.root and id_ == self.id:
             self.root = _erased(self.root)
         elif id_ in self.events:

@@ -9,7 +9,7 @@ A closed cascade is forgotten. An event that comes after opens it afresh, under 
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from detector.cascade import Cascade
 from detector.durations import format_duration
@@ -30,25 +30,43 @@ class Grower:
         self.now = -math.inf
         self._windows = windows
         self._sizes = frozenset(size for size in windows.sizes if size >= windows.min_size)
-        self._follows = follows or {}
+        self._follows = {} if follows is None else follows  # The caller may add to it.
         self._keep_trees = keep_trees
         self._timers: list[tuple[float, str]] = []
         self._wake: dict[str, float] = {}  # Each open cascade's one live timer. It may be early, never late.
+        # A driver that saves state sets this, and finds in it the ids of the cascades that changed or closed.
+        self.changed: set[str] | None = None
+
+    @property
+    def next_timer(self) -> float:
+        """Until the time passes this, `advance` has nothing to give."""
+        while self._timers and self._wake.get(self._timers[0][1]) != self._timers[0][0]:
+            heapq.heappop(self._timers)
+        return self._timers[0][0] if self._timers else math.inf
+
+    def restore(self, cascades: Iterable[Cascade], now: float) -> None:
+        """Go on from saved state."""
+        self.now = now
+        self.open = {cascade.id: cascade for cascade in cascades}
+        self._wake = {key: self._due(cascade) for key, cascade in self.open.items()}
+        self._rebuild_timers()
 
     def add(self, event: Event) -> list[Output]:
         outputs: list[Output] = []
         key = event.cascade
         cascade = self.open.get(key)
-        if cascade is not None and event.time > self._wake[key]:
-            outputs += self._settle(cascade, event.time)
+        if self.changed is not None:
+            self.changed.add(key)
+        if cascade is not None and (now := self._time_at(cascade, event)) > self._wake[key]:
+            outputs += self._settle(cascade, now)
             cascade = self.open.get(key)
         if cascade is None:
-            cascade = self.open[key] = Cascade(key)
+            cascade = self.open[key] = self._begin(key, event)
         started, size = cascade.started, cascade.size
         if not cascade.add(event):
             return outputs
         # An old event that arrives now, such as a root fetched for its first repost, is activity now.
-        cascade.active = max(cascade.active, event.time, self.now)
+        cascade.active = max(cascade.active, event.time, self.now - cascade.lag)
         if cascade.started != started or key not in self._wake:
             self._schedule(cascade)
         if event.kind is Kind.DELETE:
@@ -74,21 +92,36 @@ class Grower:
             yield from self._close(self.open[key])
         self._timers.clear()
 
+    def _begin(self, key: str, event: Event) -> Cascade:
+        return Cascade(key)
+
+    def _time_at(self, cascade: Cascade, event: Event) -> float:
+        """The engine's time that an event proves to have come, for its own cascade."""
+        return event.time
+
     def _next_age(self, cascade: Cascade) -> float:
         ages = self._windows.ages_seconds
         return ages[cascade.ages_passed] if cascade.ages_passed < len(ages) else math.inf
 
     def _due(self, cascade: Cascade) -> float:
         ends = min(cascade.started + self._next_age(cascade), cascade.active + self._windows.idle_seconds)
-        return ends + self._windows.grace_seconds
+        return ends + self._windows.grace_seconds + cascade.lag
 
     def _schedule(self, cascade: Cascade) -> None:
         due = self._due(cascade)
         if due != self._wake.get(cascade.id):
             self._wake[cascade.id] = due
             heapq.heappush(self._timers, (due, cascade.id))
+            if len(self._timers) > 2 * len(self._wake) + 1_000:  # Most are stale.
+                self._rebuild_timers()
+
+    def _rebuild_timers(self) -> None:
+        self._timers = [(wake, key) for key, wake in self._wake.items()]
+        heapq.heapify(self._timers)
 
     def _settle(self, cascade: Cascade, now: float) -> Iterator[Output]:
+        if self.changed is not None:
+            self.changed.add(cascade.id)
         while self._due(cascade) < now:
             age = self._next_age(cascade)
             until = cascade.started + age
@@ -108,6 +141,8 @@ class Grower:
 
     def _close(self, cascade: Cascade) -> Iterator[Output]:
         del self.open[cascade.id]
+        if self.changed is not None:
+            self.changed.add(cascade.id)
         self._wake.pop(cascade.id, None)
         judge = cascade.size >= self._windows.min_size and cascade.size > cascade.judged_size
         if cascade.started == math.inf or not (judge or self._keep_trees):  # The first held nothing but deletes.

@@ -6,7 +6,7 @@ offset is committed. After a failure it is rebuilt from its last save and given 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiokafka import ConsumerRecord
 
@@ -56,14 +56,7 @@ class Job:
     version: int | None = None  # Of its segments' format. A job with none has no table.
     topics: Mapping[str, int] = field(default_factory=dict)  # Further topics that it needs, by kind: their partitions.
     save_seconds: float = 1
-    report: Callable[[Sequence[Stage], int], None] | None = None  # Sets gauges from this worker's stages and their lag.
-
-
-def header(record: ConsumerRecord, name: str) -> bytes | None:
-    for key, value in record.headers:
-        if key == name:
-            return value
-    return None
+    report: Callable[[Sequence[Any], int], None] | None = None  # Sets gauges from this worker's stages and their lag.
 
 
 def reject(record: ConsumerRecord, reason: object) -> Outgoing:

@@ -5,9 +5,10 @@ from collections.abc import Coroutine, Iterable
 from threading import Thread
 from typing import Any, Self, TypeVar
 
-from detector.events import Event, Rejected, encode_event
-from detector.records import encode
+from detector.events import MAX_EVENT_BYTES, Event, Rejected, encode_event
+from detector.records import encode, stable_id
 from streams.kafka.cluster import Cluster, ensure_topics
+from streams.kafka.jobs import REJECTED_CHARS
 from streams.kafka.sending import Outgoing, Sender
 
 T = TypeVar("T")
@@ -16,7 +17,12 @@ T = TypeVar("T")
 def outgoing(record: Event | Rejected) -> Outgoing:
     if isinstance(record, Rejected):
         return Outgoing("rejected", record.id, encode(record))
-    return Outgoing("events", record.cascade, encode_event(record))
+    value = encode_event(record)
+    if len(value) <= MAX_EVENT_BYTES:
+        return Outgoing("events", record.cascade, value)
+    reason = f"the event is over the limit of {MAX_EVENT_BYTES} bytes"
+    raw = value[:REJECTED_CHARS].decode(errors="replace")
+    return outgoing(Rejected(id=stable_id("rejected", record.id), file="events", line=0, reason=reason, raw=raw))
 
 
 class Publisher:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, model_validator
 
 from detector.errors import TurfwatchError
-from turfwatch.settings.base import CommaList, Settings
+from turfwatch.settings.base import CommaList, Seconds, Settings
 
 if TYPE_CHECKING:
     from streams.kafka.cluster import Cluster
@@ -63,7 +63,14 @@ class KafkaSettings(Settings):
         password = self.sasl_password.get_secret_value() if self.sasl_password else None
         context = self._tls_context() if self.tls or self.tls_ca or self.tls_cert else None
         return Cluster(
-            self.broker, self.prefix, self.partitions, self.replication, context, self.sasl, self.sasl_username, password
+            self.broker,
+            self.prefix,
+            self.partitions,
+            self.replication,
+            context,
+            self.sasl,
+            self.sasl_username,
+            password,
         )
 
     def _tls_context(self) -> ssl.SSLContext:
@@ -83,4 +90,11 @@ class MetricsSettings(Settings):
     metrics_host: str = Field("127.0.0.1", description="The address to serve them on.")
     metrics_tags: Annotated[tuple[str, ...], CommaList] = Field(
         None, description="Count alerts under each of these hashtags."
+    )
+
+
+class WorkerSettings(Settings):
+    raw_topic: TopicName | None = Field(None, description="For ingest: your own topic of platform JSON.")
+    llm_retry: Annotated[Seconds, Field(ge=0)] = Field(
+        "1h", description="For judge: how long to keep trying a snapshot that the LLM failed on."
     )

@@ -1,0 +1,86 @@
+"""Watches a worker from outside its jobs, with connections of its own, so that what it says holds when they stall."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+from detector.errors import TurfwatchError
+from streams import metrics
+from streams.kafka.cluster import Cluster, connected
+from streams.kafka.runner import Runner
+from streams.kafka.sending import PATIENCE_SECONDS
+from streams.kafka.transport import STALL_SECONDS
+
+POLL_SECONDS = 2
+SILENCE_SECONDS = 10
+
+
+class Health:
+    def __init__(self, cluster: Cluster, role: str) -> None:
+        self.runners: Sequence[Runner] = ()
+        self._cluster = cluster
+        self._watched = self._heard = time.monotonic()
+        metrics.READY.labels(role).set_function(lambda: self.unready() is None)
+
+    def unhealthy(self) -> str | None:
+        """What a restart could mend."""
+        now = time.monotonic()
+        if now - self._watched > PATIENCE_SECONDS:
+            return "the event loop is blocked"
+        for runner in self.runners:
+            if now - runner.progressed > STALL_SECONDS:
+                return f"{runner.job.name} has made no progress for {STALL_SECONDS // 60} minutes"
+        return None
+
+    def unready(self) -> str | None:
+        if time.monotonic() - self._heard > SILENCE_SECONDS:
+            return f"{self._cluster} is not answering"
+        if not self.runners or not all(runner.ready for runner in self.runners):
+            return "starting, stopping or taking over partitions"
+        return self.unhealthy()
+
+    async def watch(self, partitions: Mapping[str, int]) -> None:
+        """Raises when the worker cannot go on."""
+        # Every worker reports on these two, so their lag shows even when none of their own workers is left.
+        sources = {"grow": self._cluster.topic("events"), "judge": self._cluster.topic("snapshots")}
+        sources |= {runner.job.name: runner.job.source for runner in self.runners}
+        async with connected(self._cluster) as admin, AIOKafkaConsumer(**self._cluster.client()) as reader:
+            while True:
+                self._watched = time.monotonic()
+                with suppress(KafkaError, TimeoutError):
+                    async with asyncio.timeout(SILENCE_SECONDS):
+                        for name, source in sources.items():
+                            places = [TopicPartition(source, number) for number in range(partitions[source])]
+                            self._report(name, await self._lags(admin, reader, name, places))
+                    self._heard = time.monotonic()
+                if self._watched - self._heard > PATIENCE_SECONDS:
+                    raise TurfwatchError(f"{self._cluster} has not answered for {PATIENCE_SECONDS // 60} minutes")
+                if trouble := self.unhealthy():
+                    raise TurfwatchError(trouble)
+                await asyncio.sleep(POLL_SECONDS)
+
+    async def _lags(
+        self, admin: AIOKafkaAdminClient, reader: AIOKafkaConsumer, name: str, places: list[TopicPartition]
+    ) -> dict[int, int]:
+        committed = await admin.list_consumer_group_offsets(self._cluster.group(name))
+        starts, ends = await reader.beginning_offsets(places), await reader.end_offsets(places)
+        return {
+            place.partition: max(0, ends[place] - max(starts[place], committed.get(place, (0,))[0])) for place in places
+        }
+
+    def _report(self, name: str, lags: Mapping[int, int]) -> None:
+        metrics.CONSUMER_LAG.labels(name).set(sum(lags.values()))
+        metrics.STATE_BYTES.set(sum(runner.state_bytes for runner in self.runners))
+        for runner in self.runners:
+            if runner.job.name == name:
+                own = [lags.get(number, 0) for number in runner.partitions]
+                # A transaction's closing marker takes an offset that no consumer is ever handed.
+                if runner.ready and max(own, default=0) <= 1:
+                    runner.progressed = time.monotonic()
+                if runner.job.report:
+                    runner.job.report([held.stage for held in runner.partitions.values()], sum(own))

@@ -1,0 +1,174 @@
+"""Faust, bent to hand an agent one message a fetch and to leave offsets alone.
+
+Faust starts four tasks for every message, and commits offsets whose writes the broker never took. Here it keeps the
+group, the agent and the table, while the worker says where to read from and what to commit. Every use of a private part
+of Faust or aiokafka is in this file, which is why their versions are pinned.
+"""
+
+import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import faust
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import IllegalStateError, KafkaError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+
+from streams.kafka.cluster import Cluster
+
+# One stretch between rebalances: how many this worker has seen, and the group's generation.
+Term = tuple[int, int]
+# Takes the term and this worker's partitions with their committed offsets, and gives the offsets to read from.
+Resume = Callable[[Term, Mapping[int, int | None]], Awaitable[Mapping[int, int]]]
+
+SESSION_SECONDS = 10
+STALL_SECONDS = 900
+
+
+@dataclasses.dataclass
+class Fetch:
+    term: Term
+    records: dict[int, list[ConsumerRecord]]  # By partition.
+    waiting: int  # Records that the broker holds beyond these.
+    done: asyncio.Event = dataclasses.field(default_factory=asyncio.Event)
+
+
+class _AsItIs(faust.Schema):
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+class App(faust.App):
+    def __init__(self, cluster: Cluster, name: str, source: str, resume: Resume) -> None:
+        credentials = None
+        if cluster.sasl:
+            credentials = faust.SASLCredentials(
+                username=cluster.username, password=cluster.password, ssl_context=cluster.tls, mechanism=cluster.sasl
+            )
+        super().__init__(
+            cluster.group(name),
+            broker=[f"kafka://{broker}" for broker in cluster.brokers],
+            broker_client_id="turfwatch",
+            broker_credentials=credentials,
+            ssl_context=cluster.tls,
+            broker_heartbeat_interval=1,
+            broker_session_timeout=SESSION_SECONDS,
+            broker_max_poll_interval=2 * STALL_SECONDS,
+            broker_max_poll_records=20_000,
+            producer_max_batch_size=512 << 10,
+            store="memory://",
+            stream_buffer_maxsize=64,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,  # It would serve the table to anyone.
+        )
+        self.source = source
+        self.resume = resume
+        self._recovered: Term | None = None
+        self.on_rebalance_complete.connect(self._note_recovery)
+
+    def fetches(self) -> Any:
+        """The source, as a topic whose every message is a `Fetch`."""
+        return self.topic(self.source, acks=False, schema=_AsItIs())
+
+    def bytes_table(self, changelog: str) -> Any:
+        raw = {"key_type": bytes, "value_type": bytes}
+        topic = self.topic(changelog, acks=False, allow_empty=True, **raw)
+        return self.Table("state", changelog_topic=topic, recovery_buffer_size=16, **raw)
+
+    def term(self) -> Term | None:
+        """None while partitions are moving, or the table is being read back."""
+        return self._recovered if not self.rebalancing and self._recovered == self._term() else None
+
+    async def commit_offsets(self, term: Term, offsets: Mapping[int, int]) -> bool:
+        """True proves that this worker owned the partitions until now, since the broker checks the generation."""
+        thread = self.consumer._thread
+        places = {TopicPartition(self.source, partition): offset for partition, offset in offsets.items()}
+        if self.consumer_generation_id != term[1]:
+            return False
+        try:
+            await thread.call_thread(thread._consumer.commit, places)
+        except KafkaError:
+            return False
+        return self.consumer_generation_id == term[1]
+
+    async def leave(self) -> None:
+        """Hand the partitions over now, rather than when the session times out."""
+        thread = self.consumer._thread
+        await self._fetcher.stop()
+        await thread.call_thread(thread._consumer.stop)
+
+    def _term(self) -> Term:
+        return self.rebalancing_count, self.consumer_generation_id
+
+    async def _note_recovery(self, *_: Any, **__: Any) -> None:
+        # Faust can announce the end of one recovery when the next is already due.
+        recovery = self.tables.recovery
+        if recovery._generation_id == self.consumer_generation_id and not recovery.signal_recovery_start.is_set():
+            self._recovered = self._term()
+
+    def _new_transport(self) -> Any:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """The table is in memory."""
+
+
+class _Consumer(driver.Consumer):
+    """Seeks and fetches from one task, and fetches only when the last fetch is done: no record can slip between."""
+
+    app: App
+    _positioned: Term | None = None
+    _last: Fetch | None = None
+
+    async def _getmany(self, active_partitions: set[TP], timeout: float) -> Mapping[TP, list[ConsumerRecord]]:
+        term = self.app.term()
+        if term is None:
+            if changelogs := {place for place in active_partitions if place.topic != self.app.source}:
+                return await super()._getmany(changelogs, 0.2)
+            await asyncio.sleep(0.05)
+            return {}
+        if term != self._positioned:
+            with suppress(IllegalStateError):  # The partitions have moved again.
+                await self._position(term)
+            return {}
+        if self._last and not self._last.done.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._last.done.wait(), timeout)
+            return {}
+        fetched = await super()._getmany(active_partitions, timeout)
+        if not fetched or self.app.term() != term:
+            return {}
+        waiting = sum((self.highwater(place) or 0) - records[-1].offset - 1 for place, records in fetched.items())
+        self._last = Fetch(term, {place.partition: records for place, records in fetched.items()}, max(waiting, 0))
+        place, records = next(iter(fetched.items()))
+        self._read_offset[place] = None  # Or Faust would drop what it takes for a repeat.
+        return {place: [dataclasses.replace(records[-1], key=None, value=self._last, headers=())]}
+
+    async def _position(self, term: Term) -> None:
+        client = self._thread._consumer
+        places = [TopicPartition(*place) for place in self.assignment() if place.topic == self.app.source]
+        committed = {place.partition: await self._thread.call_thread(client.committed, place) for place in places}
+        offsets = await self.app.resume(term, committed)
+        # An offset that retention has passed, 0 included, falls forward to the oldest record.
+        await self.seek_wait({place: offsets[place.partition] for place in places})
+        self._positioned, self._last = term, None
+
+    async def perform_seek(self) -> None:
+        """The saved state says where to go on from, not the group."""
+
+    def on_buffer_full(self, tp: TP) -> None:
+        """A full queue blocks the fetcher, which is better than Faust's second of sleep."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust takes a quiet partition for a stuck one."""
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer

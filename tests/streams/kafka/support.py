@@ -1,0 +1,178 @@
+"""Worker processes, synthetic events, and what the embedded driver makes of them."""
+
+import asyncio
+import random
+import subprocess
+import tempfile
+import time
+
+import httpx
+import msgspec
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from detector.alerts import Alert
+from detector.events import Event, Kind, Rejected
+from detector.grower import Grower
+from detector.snapshots import ClosedTree, Deletion, Snapshot
+from detector.verdicts import Verdict
+from streams.embedded import Pipeline
+from streams.kafka.cluster import connected
+from streams.kafka.publisher import Publisher
+from streams.kafka.reader import read_topics
+from streams.kafka.replay import replay
+from tests.broker import free_port, wait_for
+from tests.support import PROGRAM
+
+TYPES = {
+    "snapshots": Snapshot,
+    "verdicts": Verdict,
+    "alerts": Alert,
+    "deletions": Deletion,
+    "trees": ClosedTree,
+    "rejected": Rejected,
+}
+TEN_YEARS_AGO = 1_480_000_000
+
+
+class Worker:
+    """`turfwatch worker` in a process of its own."""
+
+    def __init__(self, cluster, role, *flags, env=None, program=PROGRAM):
+        self.role = role
+        self._port = free_port()
+        where = ("--broker", cluster.brokers[0], "--prefix", cluster.prefix, "--partitions", cluster.partitions)
+        self._command = [*program, "worker", role, *map(str, (*where, "--metrics-port", self._port, *flags))]
+        self._env = env
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._http = httpx.Client(base_url=f"http://127.0.0.1:{self._port}", trust_env=False, timeout=30)
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=self._log, stderr=self._log, env=self._env)
+
+    @property
+    def log(self):
+        self._log.seek(0)
+        return self._log.read().decode()
+
+    def get(self, path):
+        assert self.process.poll() is None, f"{self.role} has exited:\n{self.log}"
+        try:
+            return self._http.get(path)
+        except httpx.TransportError:
+            return httpx.Response(599)
+
+    def metric(self, name):
+        lines = [line for line in self.get("/metrics").text.splitlines() if line.startswith(f"{name} ")]
+        return float(lines[0].split()[1]) if lines else None
+
+    def wait_ready(self):
+        wait_for(lambda: self.get("/readyz").status_code == 200, f"{self.role} to be ready")
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(120)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._log.close()
+        self._http.close()
+
+
+def administer(cluster, work):
+    """Run `await work(admin)`."""
+
+    async def run():
+        async with connected(cluster) as admin:
+            return await work(admin)
+
+    return asyncio.run(run())
+
+
+def lag(cluster, role, kind):
+    """Counted here, not by the workers."""
+
+    async def count(admin):
+        places = [TopicPartition(cluster.topic(kind), number) for number in range(cluster.partitions)]
+        committed = await admin.list_consumer_group_offsets(cluster.group(role))
+        async with AIOKafkaConsumer(**cluster.client()) as reader:
+            ends = await reader.end_offsets(places)
+        return sum(end - committed.get(place, (0,))[0] for place, end in ends.items())
+
+    return administer(cluster, count)
+
+
+def wait_drained(cluster, judged=False):
+    wait_for(lambda: lag(cluster, "grow", "events") == 0, "the events to be read")
+    if judged:
+        wait_for(lambda: lag(cluster, "judge", "snapshots") == 0, "the snapshots to be read")
+
+
+def stored(cluster, kind):
+    return [record for batch in read_topics(cluster, [kind], follow=False) for record in batch]
+
+
+def published(cluster, kind):
+    """By id, where a later record replaces an earlier one."""
+    return by_id(msgspec.json.decode(record.value, type=TYPES[kind]) for record in stored(cluster, kind))
+
+
+def by_id(records):
+    return {record.id: record for record in records}
+
+
+def send(cluster, events, follows=None, speed=None):
+    with Publisher(cluster) as publisher:
+        replay(publisher, events, len(events), follows or {}, speed)
+
+
+def embedded(events, windows, judge=None, follows=None, trees=False):
+    """Every kind of record, by id, as `scan` makes them."""
+    records = []
+    pipeline = Pipeline(Grower(windows, follows, trees), records.append)
+    for event in events:
+        pipeline.advance(event.time)
+        pipeline.add(event)
+    pipeline.finish()
+    if judge:
+        snapshots = [record for record in records if isinstance(record, Snapshot)]
+        for snapshot, verdict in zip(snapshots, judge.judge(snapshots), strict=True):
+            pipeline.conclude(snapshot, verdict)
+    # Through JSON, as they reach a reader.
+    return {
+        kind: by_id(msgspec.json.decode(msgspec.json.encode(r), type=type_) for r in records if isinstance(r, type_))
+        for kind, type_ in TYPES.items()
+    }
+
+
+def synthetic(seed, cascades=40, start=TEN_YEARS_AGO):
+    """Three days of cascades, in time order, with repeats, deletes and roots that never come."""
+    draw, events = random.Random(seed), []
+    for number in range(cascades):
+        root, now = f"{seed}-{number}", start + draw.uniform(0, 2 * 86_400)
+        if draw.random() < 0.9:
+            events.append(Event(root, Kind.POST, f"u{number}", round(now), text=f"Story {root} #vote", followers=500))
+        for repost in range(int(draw.paretovariate(0.8) * 3) % 400):
+            now += draw.expovariate(1 / draw.choice([5, 60, 3_000]))
+            kind, text = (Kind.REPLY, f"Reply {root}-{repost}") if draw.random() < 0.2 else (Kind.REPOST, None)
+            author, followers = f"u{draw.randrange(200)}", draw.choice([None, 3, 40, 9_000])
+            event = Event(f"{root}-{repost}", kind, author, round(now), root, text=text, followers=followers)
+            events += [event] * draw.choice([1] * 19 + [2])
+            if draw.random() < 0.03:
+                events.append(Event(event.id, Kind.DELETE, author, event.time + draw.randrange(1, 600), root))
+    return sorted(events, key=lambda event: event.time)
+
+
+def consumed(outgoing, offset=0, arrived=None):
+    """A record as a stage is handed it."""
+    stamp = int((time.time() - 1_000 if arrived is None else arrived) * 1_000)
+    key = outgoing.key and outgoing.key.encode()
+    return ConsumerRecord("topic", 0, offset, stamp, 1, key, outgoing.value, None, 0, 0, tuple(outgoing.headers))

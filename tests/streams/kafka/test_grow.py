@@ -1,0 +1,223 @@
+import time
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from detector.events import Event, Kind
+from detector.windows import Windows
+from streams.kafka.control import CONTROL_HEADER, REPLAY_HEADER, Tick, control_record
+from streams.kafka.grow import ABANDONED_SECONDS, Grow
+from streams.kafka.grow_state import GrowOptions
+from streams.kafka.publisher import outgoing
+from streams.kafka.replay import replay
+from streams.kafka.sending import Outgoing
+from tests.streams.kafka.support import TEN_YEARS_AGO, TYPES, by_id, consumed, embedded, synthetic
+
+WINDOWS = Windows(sizes=(5, 20))
+DAY = 86_400
+NOW = round(time.time()) - 30 * DAY
+
+
+class Partition:
+    """A grow stage, with a list for its table."""
+
+    def __init__(self, windows=WINDOWS, trees=False):
+        self.options = GrowOptions(windows, {}, trees)
+        self.segments, self.outputs = [], []
+        self.restart()
+
+    def restart(self):
+        self.stage = Grow(0, iter(self.segments), self.options)
+
+    def save(self):
+        add, drop = self.stage.save()
+        self.segments = self.segments[drop:] + list(add)
+
+    def feed(self, records, arrived=NOW):
+        records = [outgoing(record) if isinstance(record, Event) else record for record in records]
+        for step in self.stage.process([consumed(record, arrived=arrived) for record in records], 0):
+            self.outputs += step.outputs
+
+    def tick(self, arrived):
+        self.feed([control_record(Tick(), 0)], arrived)
+
+    def published(self, kind):
+        return by_id(msgspec.json.decode(o.value, type=TYPES[kind]) for o in self.outputs if o.kind == kind)
+
+    def cuts(self):
+        return [(s.cascade, s.trigger, s.size) for s in self.published("snapshots").values()]
+
+
+def replayed(events, follows=None):
+    records = []
+    replay(SimpleNamespace(partitions=1, send=records.extend), events, len(events), follows or {})
+    return records
+
+
+def cascade(root, start, reposts=3):
+    post = Event(root, Kind.POST, "author", start, text=f"The words of {root}")
+    return [post, *(Event(f"{root}-{n}", Kind.REPOST, f"u{n}", start + n + 1, root) for n in range(reposts))]
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 1_000), st.randoms(use_true_random=True))
+def test_a_restart_from_any_save_changes_nothing(seed, draw):
+    events = synthetic(seed, cascades=10)
+    follows = {f"u{n}": {f"u{draw.randrange(200)}" for _ in range(30)} for n in range(200)}
+    records, partition, done, saved = replayed(events, follows), Partition(trees=True), 0, 0
+    while done < len(records):
+        batch = records[done : done + draw.randrange(1, 40)]
+        partition.feed(batch)
+        done += len(batch)
+        if draw.random() < 0.7:
+            partition.save()
+            saved = done
+        if draw.random() < 0.3:
+            partition.restart()
+            done = saved
+    expected = embedded(events, WINDOWS, follows=follows, trees=True)
+    for kind in ("snapshots", "deletions", "trees"):
+        assert partition.published(kind) == expected[kind]
+
+
+def test_a_replay_run_again_takes_the_place_of_the_one_cut_short():
+    events, partition = synthetic(1), Partition()
+    first = replayed(events)
+    time.sleep(0.002)
+    second = replayed(events)
+    partition.feed(first[:300] + second[:100] + first[300:400] + second[100:])
+    assert partition.published("snapshots") == embedded(events, WINDOWS)["snapshots"]
+    assert partition.stage.open_cascades == 0
+
+
+def test_an_abandoned_replay_is_closed_after_a_day():
+    partition = Partition()
+    partition.feed(replayed(cascade("a", TEN_YEARS_AGO))[:4])
+    partition.save()
+    partition.restart()
+    partition.tick(NOW + ABANDONED_SECONDS - 1)
+    assert partition.cuts() == []
+    partition.tick(NOW + ABANDONED_SECONDS + 1)
+    assert partition.cuts() == [("a", "close", 4)]
+
+
+def test_an_old_replay_and_live_events_keep_their_own_clocks():
+    events, partition = synthetic(2), Partition()
+    records = replayed(events)
+    partition.feed([*records[:200], *cascade("live", NOW), *records[200:]])
+    assert partition.published("snapshots") == embedded(events, WINDOWS)["snapshots"]
+    assert partition.stage.open_cascades == 1
+
+
+@pytest.mark.parametrize("start", [NOW, TEN_YEARS_AGO, NOW + 400 * DAY])
+def test_plain_events_of_any_date_reach_their_windows_as_time_passes(start):
+    partition = Partition(Windows(sizes=(), ages_seconds=(600,)))
+    partition.feed(cascade("a", start))
+    partition.tick(NOW + 620)
+    assert partition.cuts() == []
+    partition.save()
+    partition.restart()
+    partition.tick(NOW + 640)
+    assert partition.cuts() == [("a", "age:10m", 4)]
+    partition.tick(NOW + DAY + 31)
+    assert partition.stage.open_cascades == 0
+
+
+def test_a_timestamp_far_in_the_future_closes_nothing():
+    partition = Partition()
+    partition.feed([*cascade("a", NOW), Event("b", Kind.POST, "author", 250_000_000_000), *cascade("c", NOW)])
+    partition.tick(NOW + 60)
+    assert (partition.cuts(), partition.stage.open_cascades) == ([], 3)
+    partition.tick(NOW + 2 * DAY)
+    assert partition.stage.open_cascades == 0
+
+
+def test_an_event_within_the_grace_counts_in_its_window():
+    partition = Partition(Windows(sizes=(), ages_seconds=(600,), grace_seconds=30))
+    partition.feed(cascade("a", NOW), NOW + 3)
+    partition.feed([Event("late", Kind.REPOST, "u", NOW + 590, "a")], NOW + 625)
+    partition.feed([Event("too late", Kind.REPOST, "u", NOW + 595, "a")], NOW + 635)
+    partition.tick(NOW + 2 * DAY)
+    assert partition.cuts() == [("a", "age:10m", 5), ("a", "close", 6)]
+
+
+def test_a_root_days_older_than_its_reposts_stays_with_them():
+    root, *reposts = cascade("a", NOW, reposts=4)
+    partition = Partition()
+    partition.feed([msgspec.structs.replace(root, time=NOW - 5 * DAY), *reposts])
+    [snapshot] = partition.published("snapshots").values()
+    assert (snapshot.size, snapshot.root.author) == (5, "author")
+
+
+def test_it_ticks_once_and_only_when_a_window_is_due():
+    partition = Partition()
+    partition.feed(cascade("a", NOW), time.time() - 60)
+    partition.save()
+    partition.restart()
+    assert partition.stage.idle() == ()
+    overdue = Partition()
+    overdue.feed(cascade("a", NOW), time.time() - 700)
+    overdue.save()
+    overdue.restart()
+    assert overdue.stage.idle() == [control_record(Tick(), 0)]
+    assert overdue.stage.idle() == ()
+
+
+def test_closed_cascades_and_deleted_words_leave_the_table():
+    partition = Partition()
+    partition.feed(cascade("old", NOW, reposts=50))
+    partition.feed(cascade("kept", NOW) + cascade("deleted", NOW), NOW + DAY)
+    partition.save()
+    assert all(f"of {root}".encode() in b"".join(partition.segments) for root in ("old", "kept", "deleted"))
+    partition.tick(NOW + DAY + 60)
+    partition.save()
+    assert b"old-" not in b"".join(partition.segments)
+    partition.feed([Event("deleted", Kind.DELETE, "author", NOW + 9)], NOW + DAY + 61)
+    partition.save()
+    time.sleep(0.02)
+    partition.save()
+    table = b"".join(partition.segments)
+    assert b"of kept" in table
+    assert b"of deleted" not in table
+
+
+def test_a_viral_cascade_is_saved_once_and_its_tree_goes_out_in_parts():
+    partition, written = Partition(Windows(sizes=(), ages_seconds=()), trees=True), 0
+    events = cascade("a", NOW, reposts=30_000)
+    for start in range(0, len(events), 1_000):
+        partition.feed(events[start : start + 1_000])
+        written += sum(map(len, partition.stage.save().add))
+    assert written < 100 * len(events)
+    partition.tick(NOW + 2 * DAY)
+    assert max(len(output.value) for output in partition.outputs) < 500_000
+    assert sum(len(part.nodes) for part in partition.published("trees").values()) == len(events)
+
+
+def test_an_event_with_the_wrong_key_is_sent_on_with_the_right_one():
+    partition, record = Partition(), outgoing(cascade("a", NOW)[1])
+    partition.feed([record._replace(key=None), record._replace(key="u0")])
+    assert (partition.outputs, partition.stage.open_cascades) == ([record, record], 0)
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        (Outgoing("events", "a", b"\xff{"), "malformed"),
+        (Outgoing("events", "a", None), "truncated"),
+        (Outgoing("events", "a", b'{"id": "a", "kind": "post", "author": "u"}'), "`time`"),
+        (Outgoing("events", "a", b"[" * 300_000), "over the limit"),
+        (Outgoing("events", None, b'{"control": "tick", "schema": 2}', [(CONTROL_HEADER, b"1")]), "not 2"),
+        (outgoing(cascade("b", NOW)[0])._replace(headers=[(REPLAY_HEADER, b"mine")]), "header"),
+    ],
+)
+def test_a_bad_record_is_set_aside_and_the_rest_go_on(record, reason):
+    partition = Partition()
+    events = cascade("a", NOW, reposts=4)
+    partition.feed([*events[:2], record, record, *events[2:]])
+    rejects = [output for output in partition.outputs if output.kind == "rejected"]
+    assert len(rejects) == 2
+    assert reason in msgspec.json.decode(rejects[0].value)["reason"]
+    assert partition.cuts() == [("a", "size:5", 5)]

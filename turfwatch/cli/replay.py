@@ -1,0 +1,62 @@
+"""`turfwatch replay`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detector.errors import TurfwatchError
+from detector.events import Rejected
+from turfwatch.cli.flags import with_settings
+from turfwatch.cli.terminal import err, progress_bars
+from turfwatch.settings.growth import GrowthSettings
+from turfwatch.settings.kafka import KafkaSettings
+from turfwatch.settings.reading import ReadingSettings
+
+REJECTS_A_SEND = 1_000
+
+
+@with_settings
+def command(
+    paths: Annotated[list[Path], typer.Argument(help="Dump files, folders or archives; - is standard input.")],
+    kafka: KafkaSettings,
+    reading: ReadingSettings,
+    growth: GrowthSettings,
+    speed: Annotated[
+        float | None, typer.Option(help="Times the pace of life, such as 60. By default, as fast as it can.")
+    ] = None,
+) -> None:
+    """Send dumps to Kafka in time order; the end closes their cascades. If it is cut short, run it again.
+
+    Of the growth settings it uses --follows and --idle. The rest are for the grow workers.
+    """
+    from streams.kafka.publisher import Publisher
+    from streams.kafka.replay import replay
+    from streams.readers.dump import open_dump
+    from streams.readers.pairs import read_follows
+
+    if speed is not None and not 0 < speed < float("inf"):
+        raise TurfwatchError("--speed: give a number above 0")
+    cluster = kafka.cluster()
+    follows = read_follows(growth.follows) if growth.follows else {}
+    rejects: list[Rejected] = []
+    with Publisher(cluster) as publisher, progress_bars() as bars:
+
+        def set_aside(rejected: Rejected) -> None:
+            rejects.append(rejected)
+            if len(rejects) == REJECTS_A_SEND:
+                publisher.publish(rejects)
+                rejects.clear()
+
+        read = bars.add_task("Reading", total=None)
+        with open_dump(
+            paths, reading.options(), set_aside, lambda done, total: bars.update(read, completed=done, total=total)
+        ) as dump:
+            publisher.publish(rejects)
+            for follower, followed in dump.follows.items():
+                follows.setdefault(follower, set()).update(followed)
+            sent = bars.add_task("Sending", total=dump.count)
+            events = dump.events(reopen_seconds=growth.idle)
+            replay(publisher, events, dump.count, follows, speed, lambda count: bars.advance(sent, count))
+    reasons = f" (the reasons are on {cluster.topic('rejected')})" if dump.rejected else ""
+    err.print(f"events sent to {cluster.topic('events')}: {dump.count}, skipped records: {dump.rejected}{reasons}")
