@@ -1,0 +1,115 @@
+"""The judges and variants that can be evaluated. Each is the production class, given one fold's library."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
+
+from detector.errors import TurfwatchError
+from detector.examples import Retrieval
+from detector.judges.balanced_rag import BalancedRag
+from detector.judges.budget import BudgetedLlm
+from detector.judges.fused.judge import Fused
+from detector.llm.protocol import Llm
+from detector.prompts import Graph
+from detector.verdicts import Judge
+from index.encoder import VECTOR_CACHE
+from index.library import Library
+from turfwatch.settings.evaluation import EvaluationSettings
+from turfwatch.settings.judging import JudgingSettings
+from turfwatch.settings.llm import LlmSettings
+from turfwatch.settings.virtual_node import VirtualNodeSettings
+
+if TYPE_CHECKING:
+    from detector.virtual_node.knowledge import KnowledgeBase
+
+QUICK = "quick"
+BASELINES = ("gat", "gcn", "sage", "graphconv")
+RETRIEVALS: dict[str, dict[str, Any]] = {
+    "zero-shot": {"examples": 0},
+    "random-examples": {"retrieval": Retrieval.RANDOM},
+    "plain-rag": {"retrieval": Retrieval.NEAREST},
+    "balanced-pairs": {"retrieval": Retrieval.PAIRS},
+    "balanced-classes": {"retrieval": Retrieval.CLASSES},
+}
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "balanced-rag": {},
+    **{f"examples-{count}": {"examples": count} for count in (2, 4, 8)},
+    **{f"temperature-{heat}": {"temperature": heat} for heat in (0.5, 1)},
+    "no-text": {"text": False},
+    "no-graph": {"graph": Graph.NONE},
+    **{str(graph): {"graph": graph} for graph in Graph if graph not in (Graph.NONE, Graph.STATISTICS)},
+    "step-by-step": {"steps": True},
+}
+SETS = {"paper": (*BASELINES, *RETRIEVALS), "ablations": tuple(ABLATIONS)}
+
+
+class Method(NamedTuple):
+    name: str
+    calls_llm: bool
+    fit: Callable[[Library], Judge]
+
+
+class Methods:
+    """All draw on one budget, and keep the LLM's answers on disk so that a run resumes."""
+
+    def __init__(self, judging: JudgingSettings, llm: LlmSettings, training: VirtualNodeSettings, seed: int) -> None:
+        self._judging, self._training, self._seed = judging, training, seed
+        self._settings = llm.model_copy(update={"llm_cache": llm.llm_cache or VECTOR_CACHE.with_name("answers.sqlite")})
+        self._llm = self._settings.open()
+        self.budget = llm.budget()
+
+    def chosen(self, settings: EvaluationSettings) -> list[Method]:
+        """`quick` always comes first: it costs seconds, and is what the others have to beat."""
+        asked = [name.lower() for name in settings.methods or (self._judging.judge,)]
+        names = dict.fromkeys([QUICK, *(name for given in asked for name in SETS.get(given, (given,)))])
+        return [*map(self._named, names), *map(self._with_model, settings.other_llms)]
+
+    def _named(self, name: str) -> Method:
+        options = replace(self._judging.fused_options(), reasoning=False)
+        if name == QUICK:
+            return Method(name, False, lambda library: Fused(library, None, options=options))
+        if name == "fused":
+            return Method(name, True, lambda library: Fused(library, self._llm, self.budget, options))
+        if name == "virtual-node":
+            return Method(name, True, self._virtual_node)
+        if name in BASELINES:
+            return Method(name, False, lambda library: self._baseline(name, library))
+        variants = RETRIEVALS | ABLATIONS
+        if name in variants:
+            return self._rag(name, self._llm, variants[name])
+        known = ", ".join([QUICK, "fused", "virtual-node", *BASELINES, *variants, *SETS])
+        raise TurfwatchError(f"there is no method {name!r} to evaluate; there are {known}")
+
+    def _with_model(self, spec: str) -> Method:
+        other = self._settings.model_copy(update={"llm": spec})
+        if spec.startswith("local:"):
+            other = other.model_copy(update={"llm_url": None})
+        return self._rag(spec, other.open(), {})
+
+    def _budgeted(self, llm: Llm) -> Llm:
+        return BudgetedLlm(llm, self.budget, patient=True)
+
+    def _rag(self, name: str, llm: Llm, changes: dict[str, Any]) -> Method:
+        options, threshold = replace(self._judging.rag_options(), **changes), self._judging.threshold
+        return Method(name, True, lambda library: BalancedRag(self._budgeted(llm), library, options, threshold))
+
+    def _baseline(self, name: str, library: Library) -> Judge:
+        from detector.gnn_baselines import GnnBaseline
+        from detector.virtual_node.graphs import Backbone
+
+        voices = self._training.max_subchains
+        return GnnBaseline(Backbone(name), library.labelled, library.encoder, self._seed, voices)
+
+    @cached_property
+    def _knowledge(self) -> "KnowledgeBase":
+        from detector.virtual_node.knowledge import open_knowledge
+
+        return open_knowledge(VECTOR_CACHE.parent, None)
+
+    def _virtual_node(self, library: Library) -> Judge:
+        from turfwatch.virtual_node import fit_virtual_node
+
+        llm, threshold = self._budgeted(self._llm), self._judging.threshold or 0.5
+        return fit_virtual_node(library.labelled, llm, library.encoder, self._training, self._knowledge, threshold)
