@@ -10,14 +10,27 @@ from detector.verdicts import Usage
 
 SPENT = "the LLM budget is spent"
 
+PACE_SECONDS = 30.0
+PACE_SHARE = 0.25
+GUESSED_CALL_SECONDS = 2.0
+
+Clock = Callable[[], float]
+
 
 class Budget:
-    """At most `calls` in all and `per_minute` in any minute. None is no limit."""
+    """At most `calls` in all and `per_minute` in any minute. None is no limit.
+
+    `paced` tells a judge that can do without the LLM to keep to a `Pace`.
+    """
 
     def __init__(
-        self, calls: int | None = None, per_minute: int | None = None, clock: Callable[[], float] = time.monotonic
+        self,
+        calls: int | None = None,
+        per_minute: int | None = None,
+        paced: bool = False,
+        clock: Clock = time.monotonic,
     ) -> None:
-        self.calls, self.per_minute, self.clock = calls, per_minute, clock
+        self.calls, self.per_minute, self.paced, self.clock = calls, per_minute, paced, clock
         self.usage = Usage()
         self._recent: deque[float] = deque()
 
@@ -36,12 +49,38 @@ class Budget:
             self._recent.extend([self.clock()] * usage.calls)
 
 
-class BudgetedLlm:
-    """Passes on the first prompts, as many as the budget allows. The rest fail with `SPENT`, at no cost."""
+class Pace:
+    """A limit on time, for a user who set none on calls: `PACE_SECONDS` at first, then `PACE_SHARE` of the clock.
 
-    def __init__(self, llm: Llm, budget: Budget) -> None:
+    A fast model is asked much and a slow one little, and neither holds a run up for long.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._then = clock, clock()
+        self._seconds = PACE_SECONDS
+        self._call_seconds = GUESSED_CALL_SECONDS
+
+    def left(self) -> float:
+        """About how many calls there is time for."""
+        now = self._clock()
+        self._seconds, self._then = min(PACE_SECONDS, self._seconds + PACE_SHARE * (now - self._then)), now
+        return max(self._seconds, 0) / self._call_seconds
+
+    def spend(self, usage: Usage) -> None:
+        self._seconds -= usage.seconds
+        if usage.calls:
+            self._call_seconds = max(usage.seconds / usage.calls, 1e-3)
+
+
+class BudgetedLlm:
+    """Passes on the first prompts, as many as the budget allows. The rest fail with `SPENT`, at no cost.
+
+    If `patient`, it waits for a limit by the minute rather than fail.
+    """
+
+    def __init__(self, llm: Llm, budget: Budget, patient: bool = False) -> None:
         self.name, self.budget = llm.name, budget
-        self._llm = llm
+        self._llm, self._patient = llm, patient
 
     def choose(self, prompts: Sequence[Prompt], yes: str, no: str) -> list[Answer]:
         return self._within(prompts, lambda allowed: self._llm.choose(allowed, yes, no))
@@ -52,8 +91,13 @@ class BudgetedLlm:
     def _within(self, prompts: Sequence[Prompt], ask: Callable[[Sequence[Prompt]], list[Answer]]) -> list[Answer]:
         answers: list[Answer] = []
         # An answer from the cache costs no call, which leaves room for another round.
-        while (room := int(min(self.budget.left(), len(prompts) - len(answers)))) > 0:
-            given = ask(prompts[len(answers) : len(answers) + room])
-            self.budget.spend(total_usage(answer.usage for answer in given))
-            answers += given
+        while len(answers) < len(prompts):
+            if (room := int(min(self.budget.left(), len(prompts) - len(answers)))) > 0:
+                given = ask(prompts[len(answers) : len(answers) + room])
+                self.budget.spend(total_usage(answer.usage for answer in given))
+                answers += given
+            elif self._patient and self.budget.left_in_run() > 0:
+                time.sleep(0.25)
+            else:
+                break
         return answers + [Answer(failure=SPENT)] * (len(prompts) - len(answers))

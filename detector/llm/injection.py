@@ -6,6 +6,7 @@ defence: the first is that an LLM's opinion does not clear an alert.
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _MODEL = r"(?:ai|a\.i\.|llm|language model|assistant|chat ?bot|chat ?gpt|gpt|classifier|model|moderator|reviewer)s?"
 _VERDICT = r"(?:real|organic|genuine|authentic|true|safe|legitimate|benign|not fake|non-rumou?r)"
@@ -32,6 +33,7 @@ _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 CAVEAT = "The post has words that seem meant for a model, so they were not allowed to clear it."
 
 
+@lru_cache(maxsize=4_096)  # A cascade shows the same posts at each of its windows.
 def without_injection(text: str | None) -> str | None:
     """What is left of `text` without its sentences that address a model, or None if it has none."""
     sentences = _SENTENCE_END.split(text or "")

@@ -15,7 +15,7 @@ from transformers import AttentionInterface
 ATTENTION = "turfwatch-trie"
 
 # Enough to keep matrix products efficient. Attention in one pass grows with the square of it.
-PASS_TOKENS = 384
+PASS_TOKENS = 192
 # Each end costs a row of logits as wide as the vocabulary.
 GROUP_SEQUENCES = 64
 
@@ -40,10 +40,12 @@ class _Pass:
             self._pool[layer] = fresh.new_empty(self._capacity, *fresh.shape[1:])
         self._pool[layer][self._written] = fresh
         keys, values = self._pool[layer].index_select(0, self._read).permute(1, 2, 0, 3)[:, None]
-        self._mask = self._mask.to(query.dtype)
-        return torch.nn.functional.scaled_dot_product_attention(
-            query, keys, values, self._mask, scale=scale, enable_gqa=True
-        )
+        # Heads that share keys go as one longer query, which the CPU kernel takes faster.
+        folded = query.reshape(1, keys.shape[1], -1, query.shape[3])
+        if self._mask.shape[2] != folded.shape[2] or self._mask.dtype != query.dtype:
+            self._mask = self._mask[:, :, : query.shape[2]].repeat(1, 1, query.shape[1] // keys.shape[1], 1).to(query)
+        mixed = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, self._mask, scale=scale)
+        return mixed.reshape(query.shape)
 
 
 def _attention(

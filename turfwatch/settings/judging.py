@@ -7,11 +7,9 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from detector.examples import Retrieval
 from detector.judges.balanced_rag import RagOptions
-from detector.judges.fused.threshold import Aim
+from detector.judges.fused.options import Aim, FusedOptions
 from detector.prompts import Graph
 from turfwatch.settings.base import Settings, flag
-
-_AIMS = ("threshold", "precision", "alerts_per_hour")
 
 
 class JudgingSettings(Settings):
@@ -35,11 +33,10 @@ class JudgingSettings(Settings):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        aims = [name for name in _AIMS if getattr(self, name) is not None]
         if self.threshold is not None and self.precision is not None:
             raise ValueError("give --threshold or --precision, not both")
-        for name in set(aims) - {"threshold"}:
-            if self.judge not in ("fused", "quick") or self.library is None:
+        for name in ("precision", "alerts_per_hour"):
+            if getattr(self, name) and (self.judge not in ("fused", "quick") or self.library is None):
                 raise ValueError(f"{flag(name)} needs --library, and the fused or the quick judge")
         if not self.prompt_text and self.prompt_graph is Graph.NONE:
             raise ValueError("with --no-prompt-text and --prompt-graph none the LLM would be shown nothing")
@@ -55,5 +52,6 @@ class JudgingSettings(Settings):
             temperature=self.temperature,
         )
 
-    def aim(self) -> Aim:
-        return Aim(self.threshold, self.precision, self.prevalence, self.alerts_per_hour)
+    def fused_options(self) -> FusedOptions:
+        aim = Aim(self.threshold, self.precision, self.prevalence, self.alerts_per_hour)
+        return FusedOptions(rag=self.rag_options(), aim=aim, may_clear=self.llm_may_clear)

@@ -6,10 +6,13 @@ from typing import Annotated
 
 from pydantic import AnyHttpUrl, Field, NonNegativeInt, PositiveInt, SecretStr, field_validator
 
+from detector import prompts
 from detector.errors import TurfwatchError
+from detector.judges.balanced_rag import RagOptions
 from detector.judges.budget import Budget
 from detector.llm.connect import DEFAULT_LLM, LlmOptions, open_llm, split_spec
 from detector.llm.protocol import Llm
+from detector.records import stable_id
 from turfwatch.settings.base import Seconds, Settings
 
 
@@ -60,4 +63,8 @@ class LlmSettings(Settings):
         return open_llm(self.llm, options, self.llm_key.get_secret_value() if self.llm_key else openai_key)
 
     def budget(self) -> Budget:
-        return Budget(self.llm_budget, self.llm_per_minute)
+        return Budget(self.llm_budget, self.llm_per_minute, paced=self.llm_budget is None and not self.llm_per_minute)
+
+    def weighing_file(self, library: Path, options: RagOptions) -> Path:
+        """Where this model's answers on the library's examples are kept."""
+        return library / "weighing" / f"{stable_id(self.llm, self.llm_url, options, prompts.VERSION)}.json"

@@ -5,10 +5,10 @@ import math
 from bisect import bisect_left, insort
 from collections import OrderedDict
 
-import msgspec
 import numpy as np
 
 from detector.errors import TurfwatchError
+from detector.judges.fused.options import Aim
 from detector.judges.quick.model import HeldOut, QuickModel
 from detector.snapshots import Snapshot
 from detector.stages import Stage
@@ -17,13 +17,6 @@ log = logging.getLogger(__name__)
 
 RATE_WINDOW_SECONDS = 6 * 3_600
 MAX_RATED_CASCADES = 50_000
-
-
-class Aim(msgspec.Struct, frozen=True):
-    threshold: float | None = None
-    precision: float | None = None
-    prevalence: float | None = None  # At which `precision` is wanted. By default, the library's.
-    alerts_per_hour: float | None = None
 
 
 def stage_thresholds(aim: Aim, model: QuickModel) -> dict[Stage, float]:
@@ -55,13 +48,14 @@ class AlertRate:
     """Raises the threshold until the recent past, in the stream's own time, would have given the wanted rate."""
 
     def __init__(self, per_hour: float) -> None:
+        self.floor = 0.0
         self._per_hour = per_hour
         self._recent: OrderedDict[str, tuple[float, float]] = OrderedDict()  # By cascade: time and best score.
         self._scores: list[float] = []
         self._first, self._now = math.inf, -math.inf
 
-    def raised(self, snapshot: Snapshot, score: float, threshold: float) -> float:
-        """Take note of a score, and give the threshold that holds for it."""
+    def note(self, snapshot: Snapshot, score: float) -> None:
+        """Take in a score that would be an alert but for the rate."""
         time = snapshot.time.timestamp()
         self._first, self._now = min(self._first, time), max(self._now, time)
         window = max(RATE_WINDOW_SECONDS, 3 * 3_600 / self._per_hour)
@@ -70,15 +64,12 @@ class AlertRate:
             if noted >= self._now - window and len(self._recent) < MAX_RATED_CASCADES:
                 break
             self._forget(cascade)
-        if score >= threshold:
-            best = max(score, self._forget(snapshot.cascade))
-            self._recent[snapshot.cascade] = self._now, best
-            insort(self._scores, best)
+        best = max(score, self._forget(snapshot.cascade))
+        self._recent[snapshot.cascade] = self._now, best
+        insort(self._scores, best)
         allowed = max(1, round(self._per_hour * min(window, self._now - self._first) / 3_600))
-        if len(self._scores) <= allowed:
-            return threshold
         # Just above the best that is left out, so that a crowd of equal scores does not all get in.
-        return max(threshold, self._scores[-allowed - 1] + 1e-6)
+        self.floor = self._scores[-allowed - 1] + 1e-6 if len(self._scores) > allowed else 0.0
 
     def _forget(self, cascade: str) -> float:
         if cascade not in self._recent:

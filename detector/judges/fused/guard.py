@@ -1,0 +1,27 @@
+"""Keeps words that are meant for a model from diluting the quick score."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from detector.llm.injection import without_injection
+from detector.snapshots import Snapshot
+from detector.verdicts import Judge, Verdict
+
+
+def guarded_verdicts(quick: Judge, snapshots: Sequence[Snapshot]) -> tuple[list[Verdict], set[int]]:
+    """Verdicts, and the places of the snapshots with such words. Those get their higher score, with or without them."""
+    verdicts = list(quick.judge(snapshots))
+    cleaned = {place: clean for place, snapshot in enumerate(snapshots) if (clean := _cleaned(snapshot))}
+    for place, second in zip(cleaned, quick.judge(list(cleaned.values())), strict=True):
+        if (second.score or 0) > (verdicts[place].score or 0):
+            verdicts[place] = replace(second, features=snapshots[place].features)
+    return verdicts, set(cleaned)
+
+
+def _cleaned(snapshot: Snapshot) -> Snapshot | None:
+    kept = [node.text and without_injection(node.text) for node in snapshot.nodes]
+    if all(text is None or text == node.text for node, text in zip(snapshot.nodes, kept, strict=True)):
+        return None
+    nodes = [n if text is None else replace(n, text=text or None) for n, text in zip(snapshot.nodes, kept, strict=True)]
+    return replace(snapshot, nodes=tuple(nodes))

@@ -1,0 +1,21 @@
+"""What a user can choose about the fused judge."""
+
+import msgspec
+
+from detector.judges.balanced_rag import RagOptions
+
+
+class Aim(msgspec.Struct, frozen=True):
+    """Where the threshold lies. With nothing set, where the library's fit put it."""
+
+    threshold: float | None = None
+    precision: float | None = None
+    prevalence: float | None = None  # At which `precision` is wanted. By default, the library's.
+    alerts_per_hour: float | None = None
+
+
+class FusedOptions(msgspec.Struct, frozen=True, kw_only=True):
+    rag: RagOptions = RagOptions()
+    aim: Aim = Aim()
+    may_clear: bool = False  # Whether an LLM may take a score below the threshold.
+    reasoning: bool = True  # Whether it is asked to explain alerts.

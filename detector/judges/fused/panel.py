@@ -1,0 +1,81 @@
+"""The LLM's part in the fused judge: the advisers that read through it, their weights, and its words on alerts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from detector.judges import balanced_rag
+from detector.judges.balanced_rag import BalancedRag, RagOptions
+from detector.judges.budget import Budget, BudgetedLlm
+from detector.judges.fused.weighing import Weighing, WeighingLibrary
+from detector.judges.fused.weight import Weight, fit_weight
+from detector.judges.quick.model import QuickModel
+from detector.llm.protocol import Answer, Llm
+from detector.prompts import reasoning_prompt
+from detector.snapshots import Snapshot
+from detector.stages import Stage
+from detector.verdicts import Judge, Usage, Verdict
+
+REASONING_TOKENS = 70
+
+
+class TrainedJudge(Judge, Protocol):
+    def held_out(self) -> Mapping[str, float]:
+        """Scores of the library's closed cascades, each from a model that was not trained on it."""
+        ...
+
+
+class Adviser(NamedTuple):
+    name: str
+    judge: Judge
+    weight: Weight
+    cost: Callable[[Snapshot], int]  # In calls, at most.
+
+    def ask(self, snapshots: Sequence[Snapshot]) -> list[Verdict]:
+        return list(self.judge.judge(snapshots))
+
+
+class Panel:
+    def __init__(
+        self,
+        library: WeighingLibrary,
+        llm: Llm,
+        budget: Budget,
+        options: RagOptions,
+        record: Path | None,
+        virtual_node: TrainedJudge | None,
+    ) -> None:
+        self.llm = BudgetedLlm(llm, budget)
+        self._library, self._options, self._virtual_node = library, options, virtual_node
+        self._rag = BalancedRag(self.llm, library, options)
+        self.weighing = Weighing(library, self._rag, budget, record)
+        self._model: QuickModel | None = None
+        self._trained_weight = Weight()
+
+    def weigh(self, model: QuickModel) -> Usage:
+        """Bring the weights up to date with the library's fit."""
+        if model is not self._model:
+            self._model = model
+            self.weighing.start(model)
+            if self._virtual_node:
+                opinions, held_out = self._virtual_node.held_out(), model.held_out(Stage.CLOSED)
+                both = [place for place, id_ in enumerate(held_out.ids) if id_ in opinions]
+                said = [opinions[held_out.ids[place]] for place in both]
+                self._trained_weight = fit_weight(held_out.scores[both], said, held_out.suspect[both])
+        return self.weighing.go_on()
+
+    def advisers(self) -> list[Adviser]:
+        """Those that have earned a weight, the cheapest first."""
+        advisers = [Adviser(balanced_rag.NAME, self._rag, self.weighing.weight, lambda _: 1)]
+        if self._virtual_node:
+            advisers.append(Adviser("virtual-node", self._virtual_node, self._trained_weight, _subchain_calls))
+        return [adviser for adviser in advisers if adviser.weight.earned]
+
+    def explain(self, snapshots: Sequence[Snapshot]) -> list[Answer]:
+        found = self._library.retrieve(snapshots, self._options.retrieval, min(self._options.examples, 1))
+        prompts = [reasoning_prompt(*case, self._options) for case in zip(snapshots, found, strict=True)]
+        return self.llm.write(prompts, REASONING_TOKENS)
+
+
+def _subchain_calls(snapshot: Snapshot) -> int:
+    return 1 + sum(node.text is not None for node in snapshot.nodes)
