@@ -74,7 +74,7 @@ def outcomes(samples, fold, scores):
     return Outcomes(np.array([samples[cascade.id].case.suspect for cascade in fold.test]), scores >= 0.5, scores)
 
 
-def network_scores(samples, fold, seeds, work):
+def network_scores(samples, fold, work):
     """By variant, the test scores of each seed. Size and threshold are chosen once, inside the training part."""
 
     def part(source, cascades):
@@ -87,13 +87,13 @@ def network_scores(samples, fold, seeds, work):
     shape, linking = remembered(
         work / f"{stable_id(fold.name)}.json",
         tuple[Shape, Linking],
-        lambda: choose(part(samples, fold.train), Recipe(seed=seeds[0]))[:2],
+        lambda: choose(part(samples, fold.train), Recipe())[:2],
     )
     print(f"{fold.name}: width {shape.hidden}, threshold {linking.threshold}", flush=True)
     scores = defaultdict(list)
     for name, (backbone, head, floor) in VARIANTS.items():
         source = shuffled(samples) if name == SHUFFLED else samples
-        for seed in seeds:
+        for seed in range(SEEDS):
             given = (source, Shape(backbone, head, shape.hidden), Linking(linking.threshold, floor), seed)
             path = work / f"{stable_id(fold.name, name, seed)}.json"
             scores[name].append(remembered(path, list[float], lambda given=given: run(*given)))
@@ -117,7 +117,7 @@ def report(samples, folds, scores, split):
                 for fold, own in zip(folds, scores, strict=True)
             ]
         )
-        by_seed = table.mean(axis=0 if split is Split.EVENT else 1)
+        by_seed = table.mean(axis=0)
         cells = (f"{mean:.3f} ± {sd:.3f}" for mean, sd in zip(by_seed.mean(0), by_seed.std(0), strict=True))
         print(f"| {name} | {' | '.join(cells)} |")
     for pair in COMPARISONS:
@@ -151,10 +151,8 @@ def main():
     suspects = sum(sample.case.suspect for sample in samples.values())
     print(f"{len(samples)} cascades, {suspects} suspect; {len(nodes)} nodes, {nodes.count(None)} unscored")
     for split in (Split.RANDOM, Split.EVENT) if len({c.topic for c in cascades}) > 1 else (Split.RANDOM,):
-        folds, scores = make_folds(cascades, split), []
-        for place, fold in enumerate(folds):
-            seeds = range(SEEDS) if split is Split.EVENT else [place]  # Five random folds have a seed each.
-            scores.append(llm_scores(samples, fold) | network_scores(samples, fold, seeds, args.work / "runs"))
+        folds = make_folds(cascades, split)
+        scores = [llm_scores(samples, fold) | network_scores(samples, fold, args.work / "runs") for fold in folds]
         report(samples, folds, scores, split)
 
 

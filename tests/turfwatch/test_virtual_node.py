@@ -1,17 +1,19 @@
 """`train virtual-node`, `notes` and the trained judge, with the real encoder and an LLM server on loopback."""
 
 import pytest
+import torch
+from transformers import AutoModel, AutoTokenizer
 from typer.testing import CliRunner
 
 from detector.errors import TurfwatchError
 from detector.llm.connect import LlmOptions, open_llm
 from detector.verdicts import Label
-from index.encoder import SentenceEncoder
+from index.encoder import ENGLISH_ENCODER, SentenceEncoder
 from index.library import Library
 from tests.detector.virtual_node.fakes import WordEncoder, closed, stories, story
 from tests.fake_llm import FakeLlmServer
 from turfwatch.cli.main import build_app
-from turfwatch.virtual_node import open_virtual_node
+from turfwatch.virtual_node import node_encoder, open_virtual_node
 
 
 def run(*args):
@@ -82,3 +84,12 @@ def test_a_running_judge_reads_a_note_until_it_is_removed(folder, server):
 def test_a_note_for_a_folder_with_no_library_is_refused(tmp_path):
     with pytest.raises(TurfwatchError, match="no library"):
         run("notes", "add", "A hoax.", "--library", tmp_path, "--cascade", "c1")
+
+
+def test_a_cls_encoder_gives_the_last_layers_first_vector():
+    # This small model is a BERT, so it stands in for the paper's.
+    tokens = AutoTokenizer.from_pretrained(ENGLISH_ENCODER)("Bridge closed", return_tensors="pt")
+    with torch.no_grad():
+        expected = AutoModel.from_pretrained(ENGLISH_ENCODER)(**tokens).last_hidden_state[0, 0]
+    (vector,) = node_encoder(f"cls:{ENGLISH_ENCODER}").encode(["Bridge closed"])
+    assert vector == pytest.approx((expected / expected.norm()).numpy(), abs=1e-5)
