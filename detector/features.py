@@ -27,7 +27,7 @@ def subtree_sizes(parents: Sequence[int]) -> list[int]:
 
 def tree_features(tree: Tree, reach: NDArray[np.intp], delays: NDArray[np.float64]) -> Features:
     """`reach` and `delays` hold each node's subtree size and its seconds since the start."""
-    features = _shape(tree, reach) | _timing(delays[1:]) | _crowd(tree.events[1:]) | _text(tree.events[0].text)
+    features = _shape(tree, reach) | _timing(delays[1:]) | _crowd(tree.events[1:]) | text_features(tree.events[0].text)
     # Eight figures, so that machines whose arithmetic differs in the last bits publish the same record.
     return {name: float(f"{value:.8g}") if isinstance(value, float) else value for name, value in features.items()}
 
@@ -88,7 +88,7 @@ def _crowd(events: Sequence[Event]) -> Features:
     }
 
 
-def _text(text: str | None) -> Features:
+def text_features(text: str | None) -> Features:
     words = LINK.sub("", text or "")
     capitals, small = sum(map(str.isupper, words)), sum(map(str.islower, words))
     features: Features = {

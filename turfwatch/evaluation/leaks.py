@@ -33,7 +33,7 @@ class Leaks(msgspec.Struct, frozen=True):
         if self.nearest_id_balanced_accuracy > _TOLERATED_ID_SCORE:
             warnings.append(
                 f"Leak: copying the label of the nearest post id scores {self.nearest_id_accuracy:.2f} accuracy "
-                f"({self.nearest_id_balanced_accuracy:.2f} balanced), so labels follow when posts were made or collected."
+                f"({self.nearest_id_balanced_accuracy:.2f} balanced), so labels follow the time of posting."
             )
         return warnings
 

@@ -1,5 +1,6 @@
 """The judges and variants that can be evaluated. Each is the production class, given one fold's library."""
 
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from detector.errors import TurfwatchError
 from detector.examples import Retrieval
 from detector.judges.balanced_rag import BalancedRag
-from detector.judges.budget import BudgetedLlm
+from detector.judges.budget import Budget, BudgetedLlm
 from detector.judges.fused.judge import Fused
 from detector.llm.protocol import Llm
 from detector.prompts import Graph
@@ -58,7 +59,8 @@ class Methods:
         self._judging, self._training, self._seed = judging, training, seed
         self._settings = llm.model_copy(update={"llm_cache": llm.llm_cache or VECTOR_CACHE.with_name("answers.sqlite")})
         self._llm = self._settings.open()
-        self.budget = llm.budget()
+        # With no limit at all, fused would pace itself by the clock, and figures would depend on the machine.
+        self._budget = Budget(sys.maxsize if llm.llm_budget is None else llm.llm_budget, llm.llm_per_minute)
 
     def chosen(self, settings: EvaluationSettings) -> list[Method]:
         """`quick` always comes first: it costs seconds, and is what the others have to beat."""
@@ -71,7 +73,7 @@ class Methods:
         if name == QUICK:
             return Method(name, False, lambda library: Fused(library, None, options=options))
         if name == "fused":
-            return Method(name, True, lambda library: Fused(library, self._llm, self.budget, options))
+            return Method(name, True, lambda library: Fused(library, self._llm, self._budget, options))
         if name == "virtual-node":
             return Method(name, True, self._virtual_node)
         if name in BASELINES:
@@ -89,7 +91,7 @@ class Methods:
         return self._rag(spec, other.open(), {})
 
     def _budgeted(self, llm: Llm) -> Llm:
-        return BudgetedLlm(llm, self.budget, patient=True)
+        return BudgetedLlm(llm, self._budget, patient=True)
 
     def _rag(self, name: str, llm: Llm, changes: dict[str, Any]) -> Method:
         options, threshold = replace(self._judging.rag_options(), **changes), self._judging.threshold

@@ -58,7 +58,7 @@ def calibration_bins(outcomes: Outcomes) -> list[tuple[float, float, int]]:
 
 
 def measure(outcomes: Outcomes) -> dict[str, float]:
-    """The same figures as scikit-learn's, without its checks of the input, which would be most of a bootstrap's time."""
+    """As scikit-learn's figures, without its checks of the input, which would be most of a bootstrap's time."""
     suspect, flagged, scores = outcomes
     n, positives, alerts, hits = len(suspect), suspect.sum(), flagged.sum(), (suspect & flagged).sum()
     negatives, passes = n - positives, (~suspect & ~flagged).sum()
