@@ -1,32 +1,67 @@
 """Makes the judge that the settings name. Nothing heavy is imported until one needs it."""
 
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from detector.errors import TurfwatchError
 from detector.judges.balanced_rag import BalancedRag
 from detector.judges.budget import BudgetedLlm
+from detector.judges.fused.zero_shot import ZeroShot
 from detector.judges.none import NoJudge
 from detector.verdicts import Judge
 from turfwatch.settings.judging import JudgingSettings
 from turfwatch.settings.llm import LlmSettings
 
+if TYPE_CHECKING:
+    from index.library import Library
+
+log = logging.getLogger(__name__)
+
 
 def open_judge(judging: JudgingSettings, llm: LlmSettings) -> Judge:
     if judging.judge == "none":
         return NoJudge()
-    from detector.judges.fused.judge import Fused
+    if judging.library is not None:
+        return _with_library(judging.library, judging, llm)
+    if judging.judge == "fused":
+        return ZeroShot(llm.open(), llm.budget(), judging.fused_options())
+    if judging.judge == "balanced-rag":
+        return BalancedRag(_patient(llm), None, judging.rag_options(), judging.threshold)
+    raise TurfwatchError(f"--judge {judging.judge} needs --library: make one with `turfwatch library build`")
+
+
+def _patient(llm: LlmSettings) -> BudgetedLlm:
+    """For a judge that has nothing to fall back on."""
+    return BudgetedLlm(llm.open(), llm.budget(), patient=True)
+
+
+def _with_library(folder: Path, judging: JudgingSettings, llm: LlmSettings) -> Judge:
     from index.library import Library
 
-    folder = judging.library
-    if folder is None and judging.judge in ("quick", "virtual-node"):
-        raise TurfwatchError(f"--judge {judging.judge} needs --library: make one with `turfwatch library build`")
-    library = Library.open(folder) if folder else None
-    if judging.judge == "quick":
-        return Fused(library, None, options=judging.fused_options())
-    if judging.judge == "fused":
-        return Fused(library, llm.open(), llm.budget(), judging.fused_options(), llm.weighing_file(folder))
-    budgeted = BudgetedLlm(llm.open(), llm.budget(), patient=True)
+    library = Library.open(folder)
     if judging.judge == "balanced-rag":
-        return BalancedRag(budgeted, library, judging.rag_options(), judging.threshold)
-    from turfwatch.virtual_node import open_virtual_node
+        return BalancedRag(_patient(llm), library, judging.rag_options(), judging.threshold)
+    if judging.judge == "virtual-node":
+        from turfwatch.virtual_node import open_virtual_node
 
-    assert folder and library is not None
-    return open_virtual_node(folder, library, budgeted, judging.threshold or 0.5)
+        return open_virtual_node(folder, library, _patient(llm), judging.threshold or 0.5, judging.knowledge)
+    return _fused(folder, library, judging, llm)
+
+
+def _fused(folder: Path, library: "Library", judging: JudgingSettings, llm: LlmSettings) -> Judge:
+    from detector.judges.fused.judge import Fused
+    from detector.virtual_node.manifest import is_trained
+
+    options = judging.fused_options()
+    if judging.judge == "quick":
+        return Fused(library, None, options=options)
+    model, budget, trained = llm.open(), llm.budget(), None
+    if is_trained(folder) and llm.llm_budget != 0:
+        from turfwatch.virtual_node import open_virtual_node
+
+        try:
+            trained = open_virtual_node(folder, library, BudgetedLlm(model, budget), knowledge=judging.knowledge)
+        except TurfwatchError as error:
+            log.warning("judging without the virtual-node model, as %s", error)
+    return Fused(library, model, budget, options, llm.weighing_file(folder, options.rag), trained)

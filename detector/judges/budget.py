@@ -1,9 +1,9 @@
 """How many LLM calls may be made. Every judge of a run draws on one budget."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from time import monotonic, sleep
 
 from detector.llm.protocol import Answer, Llm, Prompt, total_usage
 from detector.verdicts import Usage
@@ -28,7 +28,7 @@ class Budget:
         calls: int | None = None,
         per_minute: int | None = None,
         paced: bool = False,
-        clock: Clock = time.monotonic,
+        clock: Clock = monotonic,
     ) -> None:
         self.calls, self.per_minute, self.paced, self.clock = calls, per_minute, paced, clock
         self.usage = Usage()
@@ -97,7 +97,7 @@ class BudgetedLlm:
                 self.budget.spend(total_usage(answer.usage for answer in given))
                 answers += given
             elif self._patient and self.budget.left_in_run() > 0:
-                time.sleep(0.25)
+                sleep(0.25)
             else:
                 break
         return answers + [Answer(failure=SPENT)] * (len(prompts) - len(answers))

@@ -38,7 +38,7 @@ def without_injection(text: str | None) -> str | None:
     """What is left of `text` without its sentences that address a model, or None if it has none."""
     sentences = _SENTENCE_END.split(text or "")
     kept = [part for part in sentences if not _SIGNS.search(unicodedata.normalize("NFKC", _INVISIBLE.sub("", part)))]
-    return " ".join(kept) if len(kept) < len(sentences) else None
+    return " ".join(kept).strip() if len(kept) < len(sentences) else None
 
 
 def addresses_model(text: str | None) -> bool:

@@ -24,7 +24,7 @@ def find_decision(text: str, yes: str, no: str) -> re.Match[str] | None:
     word = rf"(?<!\bor )(?<!/)(?P<word>{either})\b(?!\W{{0,4}}(?:or\W{{1,3}}|/ ?){either}\b)"
     for pattern in (
         rf".*\b(?:decision|label|answer|verdict)(?: is)?\W{{1,12}}{word}",
-        rf"\W{{0,12}}{word}(?! [a-z])",
+        rf"\W{{0,12}}{word}(?! (?!because|since|as )[a-z])",
         rf".*(?:\n|\b(?:is|it's|looks|seems|likely) )\W{{0,4}}{word}\W{{0,4}}$",
     ):
         if match := re.match(pattern, text, re.IGNORECASE | re.DOTALL):

@@ -3,8 +3,8 @@
 import logging
 import math
 import threading
-import time
 from email.utils import parsedate_to_datetime
+from time import monotonic, sleep, time
 from typing import Any
 
 import httpx
@@ -59,7 +59,7 @@ class Transport:
         self._strikes, self._rest_until, self._last_failure = 0, 0.0, ""
 
     def post(self, body: dict[str, Any]) -> bytes:
-        started = time.monotonic()
+        started = monotonic()
         if started < self._rest_until:
             raise Resting(self._last_failure)
         try:
@@ -67,7 +67,7 @@ class Transport:
         except Refused:
             raise
         except Failed as failure:
-            self._strike(failure, time.monotonic() - started)
+            self._strike(failure, monotonic() - started)
             raise
         self._strikes = 0
         return reply
@@ -80,9 +80,9 @@ class Transport:
                 return
             # In proportion to what a failure costs, so that a hung server takes a small share of the run.
             rest = min(max(REST_SECONDS, 4 * seconds_lost, asked), LONGEST_REST_SECONDS)
-            if time.monotonic() >= self._rest_until:
+            if monotonic() >= self._rest_until:
                 log.warning("%s; going on without it for %.0f s", failure, rest)
-            self._last_failure, self._rest_until = str(failure), time.monotonic() + rest
+            self._last_failure, self._rest_until = str(failure), monotonic() + rest
 
     def _post_patiently(self, body: dict[str, Any]) -> bytes:
         for attempt in range(ATTEMPTS - 1):
@@ -92,11 +92,11 @@ class Transport:
                 pause = FIRST_PAUSE_SECONDS * 4**attempt if failure.pause is None else failure.pause
                 if pause > LONGEST_PAUSE_SECONDS:
                     raise
-                time.sleep(pause)
+                sleep(pause)
         return self._post_once(body)
 
     def _post_once(self, body: dict[str, Any]) -> bytes:
-        deadline = time.monotonic() + self._timeout
+        deadline = monotonic() + self._timeout
         reply = bytearray()
         try:
             with self._client.stream("POST", self._url, json=body) as response:
@@ -104,7 +104,7 @@ class Transport:
                     reply += chunk
                     if len(reply) > MAX_REPLY_BYTES:
                         raise Failed(f"the LLM server's reply is over {MAX_REPLY_BYTES >> 20} MiB")
-                    if time.monotonic() > deadline:  # The client's timeout starts again with every byte.
+                    if monotonic() > deadline:  # The client's timeout starts again with every byte.
                         raise httpx.ReadTimeout("")
         except httpx.TimeoutException:
             raise Failed(f"the LLM server at {self._url} did not answer in time (see --llm-timeout)") from None
@@ -130,7 +130,7 @@ def retry_after(headers: httpx.Headers) -> float | None:
     for read in (
         lambda: float(headers.get("retry-after-ms", "")) / 1_000,
         lambda: float(given),
-        lambda: parsedate_to_datetime(given).timestamp() - time.time(),
+        lambda: parsedate_to_datetime(given).timestamp() - time(),
     ):
         try:
             if math.isfinite(seconds := read()):

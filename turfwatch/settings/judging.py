@@ -10,9 +10,10 @@ from detector.judges.balanced_rag import RagOptions
 from detector.judges.fused.options import Aim, FusedOptions
 from detector.prompts import Graph
 from turfwatch.settings.base import Settings, flag
+from turfwatch.settings.virtual_node import KnowledgeSettings
 
 
-class JudgingSettings(Settings):
+class JudgingSettings(KnowledgeSettings, Settings):
     judge: Literal["fused", "quick", "balanced-rag", "virtual-node", "none"] = Field(
         "fused", description="fused, quick, balanced-rag, virtual-node or none."
     )

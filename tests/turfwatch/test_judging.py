@@ -1,0 +1,104 @@
+"""From settings to verdicts."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from detector.errors import TurfwatchError
+from detector.events import encode_event
+from detector.stages import Stage
+from index import library as library_module
+from index.library import Library
+from tests.fake_llm import FakeLlmServer
+from tests.index.fakes import WordEncoder, cascades, events
+from tests.support import turfwatch
+from turfwatch.judging import open_judge
+from turfwatch.settings.judging import JudgingSettings
+from turfwatch.settings.llm import LlmSettings
+
+SNAPSHOTS = [one.stages[Stage.CLOSED] for one in cascades(12, seed=1)]
+
+
+@pytest.fixture
+def server():
+    with FakeLlmServer() as server:
+        yield server
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(library_module, "SentenceEncoder", lambda *_, **__: WordEncoder())
+    Library(WordEncoder(), cascades(80)).save(tmp_path / "library")
+    return tmp_path / "library"
+
+
+def verdicts(**given):
+    return list(open_judge(JudgingSettings.load(given), LlmSettings.load(given)).judge(SNAPSHOTS))
+
+
+@pytest.mark.parametrize("judge", ["fused", "balanced-rag"])
+@pytest.mark.parametrize("with_library", [True, False])
+def test_the_budget_holds_for_the_requests_that_a_server_sees(server, folder, judge, with_library):
+    given = {"llm": "ollama:x", "llm_url": server.url, "library": folder if with_library else None}
+    assert sum(verdict.usage.calls for verdict in verdicts(judge=judge, llm_budget=5, **given)) == 5
+    assert len(server.requests) == 5
+
+
+def test_a_budget_of_nothing_loads_no_model(folder):
+    given = verdicts(library=folder, llm="local:/no/such/model", llm_budget=0)
+    assert [verdict.score for verdict in given] == [v.score for v in verdicts(library=folder, judge="quick")]
+    assert {(verdict.judge, verdict.fallback) for verdict in given} == {("quick", "budget")}
+
+
+def test_an_llm_is_weighed_once_a_library(server, folder):
+    def choices(model):
+        server.requests.clear()
+        verdicts(library=folder, llm=f"openai:{model}", llm_url=server.url)
+        return sum("logprobs" in request for request in server.requests)
+
+    assert [choices("a"), choices("a"), choices("b")] == [32, 0, 32]
+
+
+def test_a_damaged_virtual_node_model_does_not_stop_the_default_judge(server, folder, caplog):
+    (folder / "virtual-node").mkdir()
+    (folder / "virtual-node" / "manifest.json").write_text("{")
+    assert all(v.score is not None for v in verdicts(library=folder, llm="openai:x", llm_url=server.url))
+    assert "without the virtual-node model" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"judge": "quick"}, "needs --library"),
+        ({"judge": "best"}, "--judge: .*'fused'"),
+        ({"precision": 0.8}, "--precision needs --library"),
+        ({"precision": 0.8, "threshold": 0.5}, "not both"),
+        ({"threshold": 80}, "--threshold"),
+        ({"prompt_text": False, "prompt_graph": "none"}, "shown nothing"),
+        ({"llm": "gpt-4o"}, "--llm: .* names no LLM"),
+        ({"llm": "ollama:x", "llm_url": "localhost:11434"}, "--llm-url: give an address"),
+        ({"llm": "ollama:x", "llm_url": "http://me:secret@localhost"}, "TURFWATCH_LLM_KEY"),
+        ({"llm_budget": -1}, "--llm-budget"),
+    ],
+)
+def test_a_wrong_setting_is_named(given, said):
+    with pytest.raises(TurfwatchError, match=said):
+        verdicts(**given)
+
+
+def test_settings_load_nothing_heavy():
+    code = "import sys, turfwatch.judging; print({'torch', 'sklearn', 'httpx'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_scan_with_a_dead_server_ends_well_and_calls_nothing_organic(server, tmp_path):
+    dump = tmp_path / "events.jsonl"
+    dump.write_bytes(b"\n".join(encode_event(event) for n in range(30) for event in events(f"c{n}", "A post")))
+    server.stop()
+    run = turfwatch("scan", dump, "--out", tmp_path / "out", "--llm", "ollama:x", "--llm-url", server.url)
+    assert run.returncode == 0, run.stderr
+    assert "cannot reach the LLM server" in run.stderr
+    lines = (tmp_path / "out" / "verdicts.jsonl").read_text().splitlines()
+    assert {json.loads(line)["label"] for line in lines} == {"undecided"}
