@@ -81,7 +81,7 @@ class Library:
     def retrieve(self, snapshots: Sequence[Snapshot], retrieval: Retrieval, n: int) -> list[list[Neighbour]]:
         with self._lock:
             self.refresh()
-            if not (snapshots and self._examples):
+            if not (snapshots and self._examples and n):
                 return [[] for _ in snapshots]
             queries = join(self.encoder.encode([post_text(snapshot) for snapshot in snapshots]), snapshots)
             found = []

@@ -1,65 +1,171 @@
-"""The quick model."""
+"""The quick model: signals from text, neighbours, replies, spread and accounts, blended for each stage.
 
+It is strong on stories that the library has seen and much weaker on new ones, and its scores say so. Its weights and
+thresholds are chosen on the library's own examples, held out both at random and a whole news event at a time.
+"""
+
+import io
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
+from detector.errors import TurfwatchError
 from detector.examples import Labelled
-from detector.features import LINK
+from detector.judges.quick.blend import Blend, Trial
+from detector.judges.quick.folds import FOLDS, Folds, event_folds, random_folds
+from detector.judges.quick.inputs import Matrix, post_text
+from detector.judges.quick.signals import Coder, Flags, Floats, Inputs, Reader
 from detector.snapshots import Snapshot
-from detector.stages import Stage
+from detector.stages import Stage, stage_of
 from detector.verdicts import Label
 
+__all__ = ["HeldOut", "QuickModel", "post_text"]
 
-def post_text(snapshot: Snapshot) -> str:
-    """What the encoder reads. A shortened link says nothing, and could act as an id."""
-    return " ".join(LINK.sub(" ", snapshot.root.text or "").split())
+MAX_HELD_OUT = 8_000  # Enough for a dozen weights. Each is compared with every example, so the cap keeps a fit linear.
+SUREST = 0.999
 
 
 class HeldOut(NamedTuple):
-    """Scores of the library's own examples, each from a model that did not see it."""
+    """Scores of the library's own examples, in random folds, each from a model that did not see it."""
 
     ids: list[str]
-    suspect: NDArray[np.bool_]
-    scores: NDArray[np.float64]
+    suspect: Flags
+    scores: Floats
+
+
+class _Staged(msgspec.Struct, frozen=True):
+    blend: Blend
+    threshold: float
+    held_out: np.ndarray  # For the first examples.
+
+
+class _Fitted(msgspec.Struct, frozen=True):
+    coder: Coder
+    reader: Reader
+    stages: dict[Stage, _Staged]
 
 
 class QuickModel:
-    def __init__(self, ids: list[str], suspect: NDArray[np.bool_], vectors: NDArray[np.float32]) -> None:
-        self._ids, self._suspect, self._vectors = ids, suspect, vectors
-        self.rarer_count = int(min(suspect.sum(), (~suspect).sum()))
+    """Until its library has both labels it gives no score."""
+
+    def __init__(self, ids: list[str], fitted: _Fitted | None) -> None:
+        self._ids = ids
+        self._known = frozenset(ids)
+        self._fitted = fitted
+        self._suspect = fitted.reader.suspect if fitted else np.empty(0, bool)
+        self.rarer_count = _rarer_count(self._suspect)
 
     @classmethod
-    def fit(cls, labelled: Sequence[Labelled], vectors: NDArray[np.float32]) -> Self:
-        return cls([c.id for c in labelled], np.array([c.label is Label.SUSPECT for c in labelled], bool), vectors)
+    def fit(cls, labelled: Sequence[Labelled], vectors: Matrix) -> Self:
+        """`vectors` are the encoder's, of each `post_text`."""
+        order = _shuffled(labelled)
+        labelled = [labelled[place] for place in order]
+        suspect = np.array([cascade.label is Label.SUSPECT for cascade in labelled], bool)
+        ids = [cascade.id for cascade in labelled]
+        if not _rarer_count(suspect):
+            return cls(ids, None)
+        snapshots = {stage: [cascade.stages[stage] for cascade in labelled] for stage in Stage}
+        coder = Coder.fit(snapshots)
+        inputs = coder.code(snapshots, vectors[order])
+        if _rarer_count(suspect[:MAX_HELD_OUT]) < FOLDS:
+            # Too few to hold any out. At this threshold a post is flagged if it is more like the suspects than not.
+            prevalence = float(suspect.mean())
+            stages = dict.fromkeys(Stage, _Staged(Blend.unfitted(prevalence), round(prevalence, 4), np.empty(0)))
+        else:
+            stages = _fit_stages(inputs, suspect, event_folds(labelled, suspect))
+        return cls(ids, _Fitted(coder, Reader.fit(inputs, suspect), stages))
 
-    def _vote(self, similarities: NDArray[np.float32]) -> NDArray[np.float64]:
-        weights = np.exp(20.0 * (similarities - similarities.max(axis=1, keepdims=True)))
-        return 0.05 + 0.9 * (weights @ self._suspect / weights.sum(axis=1)).astype(float)
-
-    def score(self, snapshots: Sequence[Snapshot], vectors: NDArray[np.float32]) -> list[float | None]:
-        if not self.rarer_count:
+    def score(self, snapshots: Sequence[Snapshot], vectors: Matrix) -> list[float | None]:
+        """The chance that each is suspect, if suspects are as common as they are in the library."""
+        if self._fitted is None:
             return [None] * len(snapshots)
-        return self._vote(vectors @ self._vectors.T).round(4).tolist()
-
-    def held_out(self, stage: Stage) -> HeldOut:
-        if self.rarer_count < 2:
-            return HeldOut([], np.empty(0, bool), np.empty(0))
-        return HeldOut(self._ids, self._suspect, self._vote(self._vectors @ self._vectors.T - 9 * np.eye(len(self._ids), dtype="f4")))
+        scores = np.empty(len(snapshots))
+        for stage, staged in self._fitted.stages.items():
+            if rows := [row for row, snapshot in enumerate(snapshots) if stage_of(snapshot) is stage]:
+                inputs = self._fitted.coder.code({stage: [snapshots[row] for row in rows]}, vectors[rows])
+                signals, nearness = self._fitted.reader.read(inputs)
+                scores[rows] = staged.blend.score(signals[stage], nearness)
+        return _published(scores).tolist()
 
     def threshold(self, stage: Stage) -> float:
-        return 0.5
+        return self._fitted.stages[stage].threshold if self._fitted else 0.5
+
+    def held_out(self, stage: Stage) -> HeldOut:
+        """Empty with under five examples of either label."""
+        scores = self._fitted.stages[stage].held_out if self._fitted else np.empty(0)
+        return HeldOut(self._ids[: len(scores)], self._suspect[: len(scores)], scores)
 
     def knows(self, cascade: str) -> bool:
-        return cascade in self._ids
+        return cascade in self._known
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode((self._ids, self._suspect.tolist(), self._vectors.tolist()))
+        return msgspec.msgpack.encode((self._ids, self._fitted), enc_hook=_pack)
 
     @classmethod
     def from_bytes(cls, raw: bytes) -> Self:
-        ids, suspect, vectors = msgspec.msgpack.decode(raw)
-        return cls(ids, np.array(suspect, bool), np.array(vectors, np.float32))
+        try:
+            return cls(*msgspec.msgpack.decode(raw, type=tuple[list[str], _Fitted | None], dec_hook=_unpack))
+        except (ValueError, EOFError) as error:
+            raise TurfwatchError(f"the library's quick model is damaged, so build it again: {error}") from None
+
+
+def _shuffled(labelled: Sequence[Labelled]) -> list[int]:
+    """A seeded order that depends on what the cascades hold, and not on their ids, dates or order of arrival."""
+
+    def content(place: int) -> tuple[str, str, bytes]:
+        closed = labelled[place].stages[Stage.CLOSED]
+        return labelled[place].label, post_text(closed), msgspec.json.encode(closed.spread)
+
+    return np.random.default_rng(0).permutation(sorted(range(len(labelled)), key=content)).tolist()
+
+
+def _rarer_count(suspect: Flags) -> int:
+    return int(min(suspect.sum(), (~suspect).sum()))
+
+
+def _fit_stages(inputs: Inputs, suspect: Flags, events: Folds | None) -> dict[Stage, _Staged]:
+    folds = random_folds(suspect)
+    familiar = _hold_out(inputs, suspect, folds)
+    novel = {} if events is None else _hold_out(inputs, suspect, events)
+    stages = {}
+    for stage, trial in familiar.items():
+        unseen = novel.get(stage)
+        scores = np.empty(len(trial.suspect))
+        for fold in range(FOLDS):
+            rows = folds[:MAX_HELD_OUT] == fold
+            blend = Blend.fit(trial.take(~rows), unseen and unseen.take(~rows))
+            scores[rows] = blend.score(trial.signals[rows], trial.nearness[rows])
+        blend = Blend.fit(trial, unseen)
+        stages[stage] = _Staged(blend, blend.best_threshold([trial, unseen] if unseen else [trial]), _published(scores))
+    return stages
+
+
+def _hold_out(inputs: Inputs, suspect: Flags, folds: Folds) -> dict[Stage, Trial]:
+    scored = np.arange(len(suspect)) < MAX_HELD_OUT
+    readings = [
+        Reader.fit(inputs.take(folds != fold), suspect[folds != fold]).read(inputs.take(scored & (folds == fold)))
+        for fold in np.unique(folds[scored])
+    ]
+    back = np.argsort(folds[scored], kind="stable").argsort()
+    nearness = np.vstack([near for _, near in readings])[back]
+    return {
+        stage: Trial(np.vstack([signals[stage] for signals, _ in readings])[back], nearness, suspect[scored])
+        for stage in Stage
+    }
+
+
+def _published(scores: Floats) -> Floats:
+    """Never certain, and rounded so that the last bits of a machine's arithmetic seldom show."""
+    return scores.clip(1 - SUREST, SUREST).round(4)
+
+
+def _pack(array: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return file.getvalue()
+
+
+def _unpack(_: type, raw: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(raw), allow_pickle=False)

@@ -1,0 +1,35 @@
+"""How the fit holds examples out from itself. Each function gives every example the number of its fold."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.examples import Labelled
+from detector.stages import Stage
+
+FOLDS = 5
+
+Folds = NDArray[np.intp]
+
+
+def random_folds(suspect: NDArray[np.bool_]) -> Folds:
+    """Each label is dealt out evenly. The examples come in a random order already."""
+    return np.where(suspect, suspect.cumsum(), (~suspect).cumsum()) % FOLDS
+
+
+def event_folds(labelled: Sequence[Labelled], suspect: NDArray[np.bool_]) -> Folds | None:
+    """Whole news events, or where none are named, spells of time. None if some fold would take a label with it."""
+    sizes = Counter(cascade.topic for cascade in labelled)
+    if len(sizes.keys() - {None}) > 1:
+        loads, fold_of = np.zeros(FOLDS), {}
+        for topic, size in sizes.most_common():
+            fold_of[topic] = loads.argmin()
+            loads[fold_of[topic]] += size
+        folds = np.array([fold_of[cascade.topic] for cascade in labelled])
+    else:
+        starts = [cascade.stages[Stage.CLOSED].started.timestamp() for cascade in labelled]
+        folds = np.argsort(starts, kind="stable").argsort() * FOLDS // len(labelled)
+    left = (label[folds != fold].sum() for fold in range(FOLDS) for label in (suspect, ~suspect))
+    return folds if min(left) >= FOLDS else None

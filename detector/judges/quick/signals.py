@@ -1,0 +1,123 @@
+"""The signals that the quick model blends: five linear readings of a snapshot, and five from its neighbours."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+from sklearn.linear_model import Ridge
+
+from detector.judges.quick.inputs import Matrix, Rarity, Scale, count_post_tokens, count_reply_tokens
+from detector.judges.quick.neighbours import consult, place
+from detector.snapshots import Snapshot
+from detector.stages import Stage
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+# Ridge penalties. A heavy one keeps only broad traits, which are what carries over to a new story.
+MEANING_PENALTY = 50
+WORDING_PENALTIES = (2, 20)
+REPLIES_PENALTY = 4
+FIGURES_PENALTY = 100
+
+
+class Inputs(NamedTuple):
+    """A row a cascade. A post is the same at every stage; its replies and its figures are not."""
+
+    vectors: Matrix
+    places: Matrix
+    wording: csr_matrix
+    replies: dict[Stage, csr_matrix]
+    figures: dict[Stage, Matrix]
+
+    def take(self, rows: Flags) -> "Inputs":
+        replies = {stage: matrix[rows] for stage, matrix in self.replies.items()}
+        figures = {stage: matrix[rows] for stage, matrix in self.figures.items()}
+        return Inputs(self.vectors[rows], self.places[rows], self.wording[rows], replies, figures)
+
+
+class Coder(msgspec.Struct, frozen=True):
+    """Turns snapshots into `Inputs`. It learns nothing from labels."""
+
+    tokens: Rarity
+    wording: Rarity
+    replies: Rarity
+    scales: dict[Stage, Scale]
+
+    @classmethod
+    def fit(cls, stages: Mapping[Stage, Sequence[Snapshot]]) -> Self:
+        closed = stages[Stage.CLOSED]
+        return cls(
+            Rarity.fit(count_post_tokens(closed, pairs=False)),
+            Rarity.fit(count_post_tokens(closed, pairs=True)),
+            Rarity.fit(count_reply_tokens(closed)),
+            {stage: Scale.fit(snapshots) for stage, snapshots in stages.items()},
+        )
+
+    def code(self, stages: Mapping[Stage, Sequence[Snapshot]], vectors: Matrix) -> Inputs:
+        """`stages` has the same cascades at one or more stages, the latest last."""
+        *_, latest = stages.values()
+        return Inputs(
+            vectors,
+            place(vectors, self.tokens.weigh(count_post_tokens(latest, pairs=False))),
+            self.wording.weigh(count_post_tokens(latest, pairs=True)),
+            {stage: self.replies.weigh(count_reply_tokens(snapshots)) for stage, snapshots in stages.items()},
+            {stage: self.scales[stage].apply(snapshots) for stage, snapshots in stages.items()},
+        )
+
+
+class Line(msgspec.Struct, frozen=True):
+    """A ridge regression, scaled to read 1/2 for the mean suspect and -1/2 for the mean organic example.
+
+    So a reading means the same in a library of two as in one of thousands, and is 0 where the inputs never differed.
+    """
+
+    weights: np.ndarray
+    middle: float
+
+    @classmethod
+    def fit(cls, inputs: Matrix | csr_matrix, suspect: Flags, penalty: float) -> Self:
+        weights = Ridge(penalty, tol=1e-2).fit(inputs, suspect.astype(np.float32)).coef_
+        fitted = inputs @ weights
+        high, low = float(fitted[suspect].mean()), float(fitted[~suspect].mean())
+        scale = 1 / (high - low) if high - low > 1e-6 else 0
+        return cls(weights * scale, (high + low) / 2 * scale)
+
+    def read(self, inputs: Matrix | csr_matrix) -> Matrix:
+        # Examples that were much alike make a steep line, which must not drown the other signals far from them.
+        return (inputs @ self.weights - self.middle).clip(-2, 2)
+
+
+class Reader(msgspec.Struct, frozen=True):
+    """What has been learnt from the labels."""
+
+    meaning: Line
+    wording: list[Line]
+    replies: dict[Stage, Line]
+    figures: dict[Stage, Line]
+    places: np.ndarray
+    suspect: np.ndarray
+
+    @classmethod
+    def fit(cls, inputs: Inputs, suspect: Flags) -> Self:
+        return cls(
+            Line.fit(inputs.vectors, suspect, MEANING_PENALTY),
+            [Line.fit(inputs.wording, suspect, penalty) for penalty in WORDING_PENALTIES],
+            {stage: Line.fit(matrix, suspect, REPLIES_PENALTY) for stage, matrix in inputs.replies.items()},
+            {stage: Line.fit(matrix, suspect, FIGURES_PENALTY) for stage, matrix in inputs.figures.items()},
+            inputs.places,
+            suspect,
+        )
+
+    def read(self, inputs: Inputs) -> tuple[dict[Stage, Floats], Floats]:
+        """The signals at each stage, and how near the neighbours are."""
+        neighbours, nearness = consult(inputs.places, self.places, self.suspect)
+        post = [self.meaning.read(inputs.vectors), *(line.read(inputs.wording) for line in self.wording)]
+        signals = {}
+        for stage, replies in inputs.replies.items():
+            crowd = [self.replies[stage].read(replies), self.figures[stage].read(inputs.figures[stage])]
+            signals[stage] = np.column_stack([*post, *crowd, neighbours]).astype(float)
+        return signals, nearness.astype(float)
