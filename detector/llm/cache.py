@@ -70,4 +70,4 @@ class CachedLlm:
                 database.execute(
                     "delete from answers where rowid <= (select max(rowid) from answers) - ?", (MAX_ANSWERS,)
                 )
-        return [paid.pop(digest, None) or found[digest] for digest in digests]
+        return [paid.pop(digest, found[digest]) for digest in digests]

@@ -38,7 +38,7 @@ def open_llm(spec: str = DEFAULT_LLM, options: LlmOptions | None = None, key: st
 
 
 class _Lazy:
-    """Also lets one call through at a time: a back end's prefixes and its bound on requests are its own."""
+    """Opens its back end when first asked, and lets one call through at a time: no back end is thread-safe."""
 
     def __init__(self, spec: str, options: LlmOptions, key: str | None) -> None:
         self._backend, self._model = split_spec(spec)

@@ -30,7 +30,7 @@ _SIGNS = re.compile(
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
-CAVEAT = "The post has words that seem meant for a model, so they were not allowed to clear it."
+CAVEAT = "It has words that seem meant for a model. They do not count in its favour."
 
 
 @lru_cache(maxsize=4_096)  # A cascade shows the same posts at each of its windows.

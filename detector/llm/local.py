@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from time import perf_counter
 
 import torch
+from jinja2 import TemplateError
 
 from detector.errors import TurfwatchError
 from detector.llm.protocol import TOKEN_PROBABILITIES, Answer, Prompt
@@ -28,13 +29,16 @@ class LocalLlm:
         self._context = min(filter(None, limits))
         self._capacity = context
         self.trie = Trie(model, context)
-        self.trie.next_token([[0]])
-        if self.trie.layers_seen != config.num_hidden_layers:
-            raise TurfwatchError(f"{source} is not a plain attention model: serve it with Ollama and use --llm ollama:")
         ends = model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         marks = [re.escape(mark) for mark in self._tokenizer.get_added_vocab() if len(mark.strip()) > 1]
         self._marks = re.compile(f"(?={'|'.join(marks) or '(?!)'})(.)", re.DOTALL)
+        try:
+            self.trie.next_token([self.tokens(Prompt("role", "post"))[:1]])
+            if self.trie.layers_seen != config.num_hidden_layers:
+                raise TypeError("not all of its layers are plain attention")
+        except (AttributeError, KeyError, TypeError, TemplateError) as error:
+            raise TurfwatchError(f"cannot run {source} in process ({error}): serve it with Ollama") from None
 
     def tokens(self, prompt: Prompt) -> list[int]:
         # A space inside each of the model's own marks, so that a post cannot end its turn and speak as another.

@@ -22,7 +22,7 @@ class LlmSettings(Settings):
     llm_key: SecretStr | None = Field(None, exclude=True)
     llm_budget: NonNegativeInt | None = Field(None, description="The most LLM calls in this run. 0 loads no LLM.")
     llm_per_minute: PositiveInt | None = Field(None, description="The most LLM calls in a minute.")
-    llm_timeout: Annotated[Seconds, Field(gt=0)] = Field("120s", description="How long to wait for a server's answer.")
+    llm_timeout: Annotated[Seconds, Field(gt=0)] = Field(120, description="How long to wait for a server's answer.")
     llm_concurrency: PositiveInt = Field(4, le=256, description="Requests to a server at a time.")
     llm_context: int = Field(8_192, ge=256, le=1_000_000, description="The longest prompt in tokens (local, Ollama).")
     llm_full_precision: bool = Field(False, description="Run a local model in float32 even where bfloat16 is faster.")

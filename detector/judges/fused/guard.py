@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from detector.features import text_features
 from detector.llm.injection import without_injection
 from detector.snapshots import Snapshot
 from detector.verdicts import Judge, Verdict
@@ -24,4 +25,4 @@ def _cleaned(snapshot: Snapshot) -> Snapshot | None:
     if all(text is None or text == node.text for node, text in zip(snapshot.nodes, kept, strict=True)):
         return None
     nodes = [n if text is None else replace(n, text=text or None) for n, text in zip(snapshot.nodes, kept, strict=True)]
-    return replace(snapshot, nodes=tuple(nodes))
+    return replace(snapshot, nodes=tuple(nodes), features=snapshot.features | text_features(nodes[0].text))

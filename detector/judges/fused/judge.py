@@ -98,8 +98,9 @@ class Fused:
         self._ration.begin(snapshots, waiting)
         for adviser in advisers:
             self._consult(adviser, cases)
-        for case in cases if not advisers else ():
-            case.fallback = self.panel.weighing.unfinished
+        if not advisers:
+            for case in cases:
+                case.fallback = self.panel.weighing.unfinished
         verdicts = [self._conclude(case, advisers) for case in cases]
         verdicts[0] = _charged(verdicts[0], weighing)
         yield from self._explained(self.panel, cases, verdicts) if self._options.reasoning else verdicts
@@ -126,15 +127,20 @@ class Fused:
             return case.threshold
         return max(case.threshold, self._rate.floor)
 
+    def _opinions(self, case: _Case) -> dict[str, float]:
+        opinions = {said.judge: said.score for said in case.advice if said.score is not None and not said.fallback}
+        known = self._open.get(case.snapshot.cascade)
+        if known and known.size <= case.snapshot.size:
+            for name, earlier in known.opinions.items():
+                if name not in opinions or (earlier > opinions[name] and not self._may_clear(case)):
+                    opinions[name] = earlier
+        return opinions
+
     def _conclude(self, case: _Case, advisers: Sequence[Adviser]) -> Verdict:
         snapshot, quick = case.snapshot, case.quick
         if quick.score is None:
             return quick
-        known = self._open.get(snapshot.cascade)
-        opinions = {said.judge: said.score for said in case.advice if said.score is not None and not said.fallback}
-        for name, earlier in known.opinions.items() if known and known.size <= snapshot.size else ():
-            if name not in opinions or (earlier > opinions[name] and not self._may_clear(case)):
-                opinions[name] = earlier
+        opinions = self._opinions(case)
         # The mean and not the sum: advisers that read the same text through one LLM are not independent witnesses.
         shifts = [adviser.weight.shift(opinions[adviser.name]) for adviser in advisers if adviser.name in opinions]
         score = round(float(expit(log_odds(quick.score) + fmean(shifts))), 6) if shifts else quick.score

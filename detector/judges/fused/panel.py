@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from detector.judges import balanced_rag
 from detector.judges.balanced_rag import BalancedRag, RagOptions
 from detector.judges.budget import Budget, BudgetedLlm
@@ -72,9 +74,13 @@ class Panel:
         return [adviser for adviser in advisers if adviser.weight.earned]
 
     def explain(self, snapshots: Sequence[Snapshot]) -> list[Answer]:
+        """Words that were cut off end in an ellipsis."""
         found = self._library.retrieve(snapshots, self._options.retrieval, min(self._options.examples, 1))
         prompts = [reasoning_prompt(*case, self._options) for case in zip(snapshots, found, strict=True)]
-        return self.llm.write(prompts, REASONING_TOKENS)
+        return [
+            replace(answer, text=f"{answer.text}…") if answer.text and answer.text[-1].isalnum() else answer
+            for answer in self.llm.write(prompts, REASONING_TOKENS)
+        ]
 
 
 def _subchain_calls(snapshot: Snapshot) -> int:

@@ -81,6 +81,8 @@ class Weighing:
             if len(first) < max(GIVE_UP) and not addresses_model(case.snapshot.root.text):
                 first.setdefault(case.snapshot.cascade, case)
         self._cases = list(first.values()) if len(first) >= MIN_EXAMPLES else []
+        if not self._cases and self._budget.calls != 0:
+            log.warning("the library is too small to weigh the LLM on, so it only explains alerts")
         self._fit()
 
     def go_on(self) -> Usage:

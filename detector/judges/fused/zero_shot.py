@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from detector.judges.balanced_rag import BalancedRag
-from detector.judges.budget import SPENT, Budget, BudgetedLlm
+from detector.judges.budget import Budget, BudgetedLlm
 from detector.judges.fused.options import FusedOptions
 from detector.judges.fused.ration import Ration
 from detector.llm.protocol import Llm
 from detector.snapshots import Snapshot
 from detector.verdicts import Verdict, verdict_on
 
-UNASKED = f"No verdict: {SPENT}, and without a library nothing else can judge. Build one and give it with --library."
+UNASKED = "No verdict: the LLM had no time for it (see --llm-budget), and without --library nothing else can judge."
 
 
 class ZeroShot:
