@@ -1,1 +1,22 @@
-"""Finds rumour cascades and coordinated accounts in retweet streams."""
+"""Finds rumour cascades and coordinated accounts in retweet streams.
+
+`__all__` is the whole Python interface. Every other name, here and in `detector`, `index` and `streams`, may change.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from detector.errors import TurfwatchError
+
+if TYPE_CHECKING:
+    from turfwatch.scanning import scan
+
+__all__ = ["TurfwatchError", "scan"]
+
+
+def __getattr__(name: str) -> Any:
+    """Every command imports this package, and most have no use for what `scan` loads."""
+    if name != "scan":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from turfwatch.scanning import scan
+
+    return scan

@@ -1,0 +1,127 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import turfwatch as api
+from tests.support import turfwatch
+from turfwatch.cli.terminal import plain
+
+
+def post(**fields):
+    return {"id": "p", "kind": "post", "author": "ann", "time": 1_000, "text": "secret words"} | fields
+
+
+def reposts(count):
+    return [{"id": f"r{n}", "kind": "repost", "root": "p", "author": f"u{n}", "time": 1_001 + n} for n in range(count)]
+
+
+def write(path, events):
+    path.write_text("".join((event if isinstance(event, str) else json.dumps(event)) + "\n" for event in events))
+    return path
+
+
+def records(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture
+def dump(tmp_path):
+    return write(tmp_path / "events.jsonl", [post(), *reposts(11)])
+
+
+def test_scan_writes_the_contracted_files_and_sets_bad_records_aside(tmp_path):
+    dump = write(tmp_path / "events.jsonl", [post(), "{broken", *reversed(reposts(11))])
+    out = tmp_path / "out"
+    run = turfwatch("scan", dump, "--out", out, "--judge", "none", "--sizes", "5,10", "--ages", "none", "--trees")
+    assert run.returncode == 0, run.stderr
+    assert "skipped: 1" in run.stderr
+    verdicts = records(out / "verdicts.jsonl")
+    assert [(v["trigger"], v["size"]) for v in verdicts] == [("size:5", 5), ("size:10", 10), ("close", 12)]
+    assert {(v["schema"], v["label"], v["score"], v["judge"]) for v in verdicts} == {(1, "undecided", None, "none")}
+    assert [len(tree["nodes"]) for tree in records(out / "trees.jsonl")] == [12]
+    assert [(bad["line"], bad["raw"].strip()) for bad in records(out / "rejected.jsonl")] == [(2, "{broken")]
+    assert json.loads((out / "summary.json").read_text())["counts"]["events"] == 12
+    assert "secret words" in (out / "report.html").read_text()
+
+
+def test_python_gives_what_the_command_gives_and_replaces_an_earlier_run(dump, tmp_path):
+    turfwatch("scan", dump, "--out", tmp_path / "a", "--judge", "none", "--sizes", "4")
+    api.scan(dump, tmp_path / "b", judge="none", trees=True)
+    counts = api.scan([str(dump)], tmp_path / "b", judge="none", sizes=[4])
+    assert counts["verdicts"] == 2
+    assert (tmp_path / "a/verdicts.jsonl").read_bytes() == (tmp_path / "b/verdicts.jsonl").read_bytes()
+    assert not (tmp_path / "b/trees.jsonl").exists()
+
+
+def test_a_flag_beats_the_environment_which_beats_the_file(dump, tmp_path, monkeypatch):
+    config = tmp_path / "settings.toml"
+    config.write_text('judge = "none"\nsizes = [2]\nmin-size = 2\nidle = "2h"\nprefix = "for-another-command"')
+    monkeypatch.setenv("TURFWATCH_SIZES", "3,4")
+    monkeypatch.setenv("TURFWATCH_MIN_SIZE", "3")
+    api.scan(dump, tmp_path / "out", config=config, min_size=4)
+    settings = json.loads((tmp_path / "out/summary.json").read_text())["settings"]
+    assert (settings["idle"], settings["sizes"], settings["min_size"]) == (7_200, [3, 4], 4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"ages": "10"}, "--ages: '10' is not a duration"),
+        ({"sizes": "0"}, "--sizes"),
+        ({"judge": "oracle"}, "--judge"),
+        ({"judge": "quick"}, "needs --library"),
+        ({"size": 3}, "no setting named 'size'"),
+        ({"config": "nowhere.toml"}, "nowhere.toml"),
+    ],
+)
+def test_a_wrong_setting_is_named(dump, tmp_path, settings, cause):
+    with pytest.raises(api.TurfwatchError, match=cause):
+        api.scan(dump, tmp_path / "out", **settings)
+
+
+@pytest.mark.parametrize("name", ["missing.jsonl", "junk.jsonl"])
+def test_an_unreadable_input_is_one_line_and_costs_no_earlier_results(dump, tmp_path, name):
+    write(tmp_path / "junk.jsonl", ["{broken"])
+    api.scan(dump, tmp_path / "out", judge="none")
+    before = (tmp_path / "out/verdicts.jsonl").read_bytes()
+    run = turfwatch("scan", tmp_path / name, "--out", tmp_path / "out", "--judge", "none")
+    assert (run.returncode, len(run.stderr.splitlines())) == (1, 1)
+    assert name in run.stderr
+    assert (tmp_path / "out/verdicts.jsonl").read_bytes() == before
+
+
+def test_results_never_overwrite_the_input(tmp_path):
+    dump = write(tmp_path / "alerts.jsonl", [post()])
+    with pytest.raises(api.TurfwatchError, match="overwrite"):
+        api.scan(dump, tmp_path, judge="none")
+    assert records(dump) == [post()]
+
+
+def test_a_deleted_posts_words_are_in_no_result(tmp_path):
+    dump = write(tmp_path / "events.jsonl", [post(), *reposts(11), post(kind="delete", time=9_000, text=None)])
+    assert api.scan(dump, tmp_path / "out", judge="none")["snapshots"] == 3
+    assert not any(b"secret words" in path.read_bytes() for path in (tmp_path / "out").iterdir())
+
+
+def test_a_cascade_that_wakes_after_closing_keeps_its_root(tmp_path):
+    late = [event | {"id": f"late-{event['id']}", "time": event["time"] + 10**6} for event in reposts(3)]
+    api.scan(
+        write(tmp_path / "events.jsonl", [post(), *reposts(3), *late]), tmp_path / "out", judge="none", ages="none"
+    )
+    first, second = records(tmp_path / "out/snapshots.jsonl")
+    assert first["id"] != second["id"]
+    assert (second["size"], second["nodes"][0]["text"]) == (4, "secret words")
+
+
+def test_help_and_a_scan_with_no_judge_load_neither_torch_nor_faust(dump, tmp_path):
+    program = (
+        "import sys, turfwatch; from turfwatch.cli.main import build_app; build_app();"
+        "turfwatch.scan(sys.argv[1], sys.argv[2], judge='none'); print({'torch', 'faust'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, dump, tmp_path / "out"], text=True) == "set()\n"
+
+
+def test_a_post_cannot_drive_the_terminal():
+    assert plain("a\x1b[2J\nb\u202ec\x9b") == "a [2J b c"

@@ -1,0 +1,34 @@
+"""`turfwatch scan`"""
+
+import gc
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from turfwatch.cli.findings import show_findings
+from turfwatch.cli.flags import with_settings
+from turfwatch.cli.terminal import showing_steps
+from turfwatch.settings.growth import GrowthSettings
+from turfwatch.settings.judging import JudgingSettings
+from turfwatch.settings.llm import LlmSettings
+from turfwatch.settings.reading import ReadingSettings
+
+
+@with_settings
+def command(
+    paths: Annotated[list[Path], typer.Argument(help="Dumps: files, folders or archives, or - for standard input.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go. They replace an earlier scan's.")],
+    growth: GrowthSettings,
+    judging: JudgingSettings,
+    llm: LlmSettings,
+    reading: ReadingSettings,
+    trees: Annotated[bool, typer.Option("--trees", help="Also write each closed cascade's whole tree.")] = False,
+) -> None:
+    """Find suspect cascades and coordinated accounts in dumps. Needs no broker."""
+    from turfwatch.scanning import ScanSettings, run_scan
+
+    gc.set_threshold(50_000)  # Open cascades are millions of objects, none in a cycle.
+    with showing_steps() as progress:
+        summary = run_scan(paths, out, ScanSettings(growth, judging, llm, reading), trees, progress)
+    show_findings(out, summary)
