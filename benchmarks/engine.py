@@ -48,7 +48,7 @@ def compare_features(name: str, tree: Tree) -> None:
 
     fast, slow = cpu_seconds(ours, 30), cpu_seconds(theirs, 3)
     print(
-        f"{name}, {len(tree):,} nodes: all features {fast * 1e3:.2f} ms, networkx's two centralities {slow * 1e3:.0f} ms,"
+        f"{name}, {len(tree):,} nodes: all features {fast * 1e3:.2f} ms, networkx {slow * 1e3:.0f} ms,"
         f" {slow / fast:.0f}x; eigenvector means {ours():.5f} and {theirs():.5f}"
     )
 

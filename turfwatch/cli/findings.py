@@ -22,7 +22,8 @@ def show_findings(folder: Path, summary: Summary) -> None:
     if cascades:
         table = _table("Cascades that look like rumours", "Score", "Size", "Judge", "Cascade", "Post")
         for alert in cascades:
-            text = plain(alert.text or "(no text)")[:100]
+            text = plain(alert.text or "(no text)")
+            text = text if len(text) <= 120 else text[:119] + "…"
             table.add_row(f"{alert.score:.2f}", f"{alert.size:,}", alert.judge, plain(alert.cascade), text)
         out.print(table)
     if groups:
