@@ -10,7 +10,8 @@ import time
 from collections import OrderedDict
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
@@ -26,6 +27,8 @@ PROFILE_SECONDS = 6 * 3_600
 
 # Strangers write these, and one that is malformed would have the whole call refused.
 POST_URI = re.compile(r"at://did:(plc:[a-z0-9]{1,64}|web:[\w.-]{1,128})/app\.bsky\.feed\.post/[\w-]{1,64}", re.ASCII)
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +46,9 @@ class PostView(msgspec.Struct, rename="camel"):
 
 class _Profile(msgspec.Struct, rename="camel", gc=False):
     did: str
-    handle: str
-    followers_count: int | None = None
-    follows_count: int | None = None
+    handle: Annotated[str, msgspec.Meta(max_length=253)]
+    followers_count: _Count | None = None
+    follows_count: _Count | None = None
     created_at: datetime | None = None
     verification: dict[str, Any] | None = None
 
@@ -56,7 +59,8 @@ class _Answer(msgspec.Struct):
 
 
 class AppView:
-    def __init__(self, client: httpx.AsyncClient) -> None:
+    def __init__(self, client: httpx.AsyncClient, url: str) -> None:
+        self._url = url.rstrip("/")
         self._client = client
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)
         self._rest_until = 0.0
@@ -107,7 +111,8 @@ class AppView:
             if self.resting:
                 return None
             try:
-                response = await self._client.get(f"/xrpc/{method}", params=params)
+                # Given in parts, an address is parsed three times over, and that is most of the cost of a call.
+                response = await self._client.get(f"{self._url}/xrpc/{method}?{urlencode(params, True, safe=':/')}")
                 if response.status_code == 400:  # Asking again would change nothing.
                     return _Answer()
                 answer = msgspec.json.decode(response.raise_for_status().content, type=_Answer)

@@ -14,7 +14,8 @@ import msgspec
 from detector.snapshots import Snapshot
 from detector.verdicts import Judge, Verdict
 
-SNAPSHOTS_A_CALL = 8
+THREAD = "judge"
+SNAPSHOTS_A_CALL = 256  # A budget goes to those in a call that need it most.
 
 _decode = msgspec.json.Decoder(Snapshot).decode
 
@@ -33,7 +34,7 @@ class Backlog:
         self._judged: SimpleQueue[tuple[Snapshot, Verdict, int] | Exception] = SimpleQueue()
         self._more = threading.Semaphore()
         self._stopping = False
-        self._thread = threading.Thread(target=self._run, name="judge", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=THREAD, daemon=True)
         self._thread.start()
 
     def __len__(self) -> int:

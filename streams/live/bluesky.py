@@ -51,9 +51,9 @@ class Bluesky:
         self, urls: tuple[str, ...], api_url: str, watch_list: WatchList, journal: Journal, silence_seconds: float
     ) -> None:
         self._urls = urls
-        self._client = httpx.AsyncClient(base_url=api_url, timeout=10)
+        self._client = httpx.AsyncClient(timeout=10)
         self._watch_list = watch_list
-        self._selection = Selection(watch_list.terms, journal, AppView(self._client))
+        self._selection = Selection(watch_list.terms, journal, AppView(self._client, api_url))
         self._silence_seconds = silence_seconds
         self._cursor = msgspec.convert(journal.recall("jetstream"), Cursor | None)
 

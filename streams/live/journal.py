@@ -19,7 +19,8 @@ VERSION = 1
 _TABLES = f"""
 BEGIN;
 CREATE TABLE kept (
-    id TEXT PRIMARY KEY, cascade TEXT, author TEXT, worded INTEGER, deleted INTEGER DEFAULT 0, scrubbed INTEGER DEFAULT 0
+    id TEXT PRIMARY KEY, cascade TEXT, author TEXT,
+    worded INTEGER, deleted INTEGER DEFAULT 0, scrubbed INTEGER DEFAULT 0
 ) WITHOUT ROWID;
 CREATE INDEX kept_by_author ON kept (author) WHERE worded;
 CREATE INDEX erased_by_cascade ON kept (cascade) WHERE deleted AND worded;

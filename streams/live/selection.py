@@ -101,14 +101,18 @@ class Selection:
         pending, self._offered, self._chosen = self._offered, {}, {}
         if self._waiting and not self._appview.resting:
             pending, self._waiting = self._waiting | pending, OrderedDict()
-        wanted, earlier = set(), set()
+        wanted, earlier = set[str](), set[str]()
         for event, _ in pending.values():
-            wanted |= set(self._unknown_above(event)) - earlier
+            for uri in _above(event):
+                if uri not in earlier and uri not in self._passed and uri not in wanted:
+                    wanted.update(other for other in self._unknown_above(event) if other not in earlier)
             if event.kind is not Kind.REPOST:
                 earlier.add(event.id)
         self._take_fetched(await self._appview.posts(wanted))
         for event, matches in pending.values():
-            if self._unknown_above(event):
+            if not matches and all(map(self._passed.__contains__, _above(event))):  # As nearly all are.
+                self._pass(event)
+            elif self._unknown_above(event):
                 self._waiting[event.id] = event, matches
             else:
                 self._decide(event, matches)
@@ -162,7 +166,12 @@ class Selection:
             # What spreads from a matching reply or quote is a cascade, even though the post above it is not watched.
             self._chosen[event.id] = replace(event, kind=Kind.POST, root=None, parent=None)
             self._passed.discard(event.id)
-        elif event.kind is not Kind.REPOST and not self._journal.open_cascade(event.id):
+        else:
+            self._pass(event)
+
+    def _pass(self, event: Event) -> None:
+        # A post that is read a second time may have been wanted the first, under terms since removed.
+        if event.kind is not Kind.REPOST and not self._journal.open_cascade(event.id):
             self._passed.add(event.id)
 
     def _give_up(self, batch: Batch) -> None:
@@ -181,7 +190,9 @@ class Selection:
 
 def _above(event: Event) -> tuple[str, ...]:
     """The posts that an event hangs from, nearest first. A repost's parent is another repost, which says no more."""
+    root, parent = event.root, event.parent
     if event.kind is Kind.POST:
         return ()
-    above = (event.root,) if event.kind is Kind.REPOST else (event.parent, event.root)
-    return tuple(uri for uri in above if uri)
+    if root and (event.kind is Kind.REPOST or parent in (None, root)):
+        return (root,)
+    return tuple(filter(None, (parent, root)))

@@ -6,8 +6,6 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
 from detector.errors import TurfwatchError
 
 MAX_TERMS = 1_000
@@ -16,6 +14,7 @@ MAX_TERM_CHARS = 256
 _ACCOUNT = re.compile(r"@?(did:[a-z]+:[\w.:%-]+)|@([\w.-]+)", re.ASCII)
 # Scripts in which a word may touch its neighbours: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_ONLY_ALNUM = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
 
 log = logging.getLogger(__name__)
 
@@ -46,32 +45,37 @@ def _stands_alone(needle: str, text: str) -> bool:
     return False
 
 
-class Terms(msgspec.Struct, frozen=True):
+def _ascii_runs(text: str) -> list[bytes]:
+    return text.encode("ascii", "replace").translate(_ONLY_ALNUM).split()
+
+
+class Terms:
     """`typed` is for people and for X, which matches in its own way; `needles` are its folded tags and words."""
 
-    typed: tuple[str, ...]
-    needles: tuple[str, ...]
-    accounts: tuple[str, ...]  # Handles without "@", and DIDs.
-
-    @classmethod
-    def parse(cls, given: Iterable[str]) -> "Terms":
+    def __init__(self, given: Iterable[str]) -> None:
         typed: dict[str, str] = {}
         for item in given:
             for term in _split(item):
                 typed.setdefault(fold(term), term)
         if len(typed) > MAX_TERMS:
             raise TurfwatchError(f"{len(typed):,} terms are over the limit of {MAX_TERMS:,}")
-        needles, accounts = [], []
+        self.typed = tuple(typed.values())
+        self.needles: list[str] = []
+        self.accounts: list[str] = []  # Handles without "@", and DIDs.
         for folded, term in typed.items():
             if len(term) > MAX_TERM_CHARS:
                 raise TurfwatchError(f"the term {term[:30]!r}... is over the limit of {MAX_TERM_CHARS} characters")
             if account := _ACCOUNT.fullmatch(folded):
-                accounts.append(account[1] or account[2])
+                self.accounts.append(account[1] or account[2])
             elif folded[0] == "@" or (folded[0] == "#" and not (folded[1:] and all(map(_in_word, folded[1:])))):
                 raise TurfwatchError(f"{term!r} is not one hashtag or account; give comments and phrases no # or @")
             else:
-                needles.append(folded)
-        return cls(tuple(typed.values()), tuple(needles), tuple(accounts))
+                self.needles.append(folded)
+        # A text that holds a needle holds its runs of ASCII letters whole. So a long list costs one set lookup a word.
+        self._by_run: dict[bytes, list[str]] = {}
+        for needle in self.needles:
+            self._by_run.setdefault(max(_ascii_runs(needle), key=len, default=b""), []).append(needle)
+        self._runs = set(self._by_run)
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -80,8 +84,13 @@ class Terms(msgspec.Struct, frozen=True):
 
     def found_in(self, text: str) -> bool:
         """Whole words and whole tags only: "vote" finds "#vote" but not "devoted", and "#vote" not "#voter"."""
-        folded = " ".join(fold(text).split())
-        return any(_stands_alone(needle, folded) for needle in self.needles if needle in folded)
+        folded = fold(text)
+        if runs := self._runs.intersection((b"", *_ascii_runs(folded))):
+            folded = " ".join(folded.split())
+            return any(
+                _stands_alone(needle, folded) for run in runs for needle in self._by_run[run] if needle in folded
+            )
+        return False
 
 
 def _split(item: str) -> Iterable[str]:
@@ -125,7 +134,7 @@ class WatchList:
             raise TurfwatchError(f"cannot read the watch list {self._file} as UTF-8 text: {error}") from None
 
     def _parse(self, text: str) -> Terms:
-        terms = Terms.parse((*self._given, text))
+        terms = Terms((*self._given, text))
         if not terms.typed:
             raise TurfwatchError("there is nothing to watch: give a term, and quote a hashtag for the shell, as '#tag'")
         return terms

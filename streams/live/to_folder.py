@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import msgspec
 
 from detector.alerts import Alert, CascadeAlert, CoordinationAlert
+from detector.errors import TurfwatchError
 from detector.events import Event, Rejected
 from detector.records import utc
 from detector.snapshots import Snapshot
@@ -21,6 +21,7 @@ from streams.live.backlog import Backlog
 from streams.live.journal import Journal
 from streams.live.watch import TICK_SECONDS, Status
 from streams.results import FILES, Record, ResultFolder, Summary, read_records
+from streams.scan import Tally
 
 SUMMARY_SECONDS = 2
 MAX_KNOWN_ALERTS = 200_000
@@ -55,14 +56,16 @@ class FolderSink:
         self._journal = journal
         self._about = about
         self._on_alert = on_alert
-        self._counts = Counter[str](journal.recall("results", {}))
-        self._versions = dict(about.versions)
+        self._tally = Tally()
         self._known_alerts: dict[str, None] = {}
         self._summarised = -float("inf")
         self._cut = 0  # Snapshots that the judge has not been told of.
         self._restoring = True
         self._pipeline = open_pipeline(self._publish)
-        self._restore()
+        try:
+            self._restore()
+        except ValueError as error:
+            raise TurfwatchError(f"cannot go on from the results in {folder.path} ({error}); use a new --out") from None
         self._restoring = False
         snapshots = folder.path / FILES[Snapshot]
         self._backlog = Backlog(judge, snapshots, min(journal.recall("judged", 0), snapshots.stat().st_size))
@@ -74,7 +77,10 @@ class FolderSink:
             self._pipeline.advance(clock)
             self._pipeline.add(event)
         self._pipeline.advance(self._journal.recall("clock", 0.0))
+        for verdict in read_records(self._folder.path / FILES[Verdict], Verdict):
+            self._tally.add(verdict)
         for alert in read_records(self._folder.path / FILES[CascadeAlert], Alert):
+            self._tally.add(alert)
             self._is_new(alert)
             if isinstance(alert, CascadeAlert):
                 self._pipeline.remember(alert)
@@ -98,9 +104,8 @@ class FolderSink:
         for snapshot, verdict in self._backlog.take():
             self._pipeline.conclude(snapshot, verdict)
         self._flush()
-        if self._backlog.offset != concluded or not status.running:
+        if self._backlog.offset != concluded:
             self._journal.note("judged", self._backlog.offset)
-            self._journal.note("results", self._counts)
         if not status.running or time.monotonic() > self._summarised + SUMMARY_SECONDS:
             self._summarised = time.monotonic()
             self._folder.write_summary(self._summary(status))
@@ -110,7 +115,7 @@ class FolderSink:
             scrub_folder(self._folder.path, deleted)
 
     async def finish(self, status: Status) -> None:
-        """No more events will come: close the cascades, and wait for their verdicts."""
+        """Close the cascades, and wait for their verdicts."""
         self._pipeline.finish()
         self.tick(status)
         while len(self._backlog):
@@ -130,14 +135,13 @@ class FolderSink:
         if isinstance(record, Verdict | CascadeAlert):
             record = self._without_deleted(record)
         self._folder.write(record)
+        self._tally.add(record)
         if isinstance(record, Snapshot):
             self._cut += 1
-            self._counts["snapshots"] += 1
             metrics.SNAPSHOTS.inc()
         elif isinstance(record, Verdict):
-            self._count_verdict(record)
+            metrics.count_verdict(record)
         elif isinstance(record, CascadeAlert | CoordinationAlert) and self._is_new(record):
-            self._counts["alerts" if isinstance(record, CascadeAlert) else "groups"] += 1
             metrics.count_alert(record)
             self._on_alert(record)
 
@@ -150,14 +154,6 @@ class FolderSink:
             deleted.update(self._journal.erased_in(example.id))
         return erased(record, deleted)
 
-    def _count_verdict(self, verdict: Verdict) -> None:
-        usage = verdict.usage
-        self._counts.update(["verdicts", verdict.label.value])
-        tokens = usage.prompt_tokens + usage.completion_tokens
-        self._counts.update(llm_calls=usage.calls, llm_failures=usage.failures, llm_tokens=tokens)
-        self._versions |= verdict.versions
-        metrics.count_verdict(verdict)
-
     def _is_new(self, alert: Alert) -> bool:
         if alert.id in self._known_alerts:
             return False
@@ -167,12 +163,13 @@ class FolderSink:
         return True
 
     def _summary(self, status: Status) -> WatchSummary:
+        counts = self._tally.counts()
         return WatchSummary(
             id=self._about.id,
-            counts={**status.counts, **self._counts},
-            caveats=(*self._about.caveats, *map(str, status.gaps)),
+            counts={**status.counts, **counts, "snapshots": counts["verdicts"] + len(self._backlog)},
+            caveats=(*self._tally.caveats(), *map(str, status.gaps)),
             settings=self._about.settings,
-            versions=self._versions,
+            versions=self._about.versions | self._tally.versions,
             feed=Feed(
                 status.running, utc(time.time()), utc(status.last_event) if status.last_event else None, status.terms
             ),

@@ -45,6 +45,10 @@ class Sink(Protocol):
 
     def tick(self, status: Status) -> None: ...
 
+    async def finish(self, status: Status) -> None:
+        """No more events will come."""
+        ...
+
     def scrub(self, deleted: list[str]) -> None:
         """Called from another thread."""
         ...
@@ -91,6 +95,9 @@ class Watch:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def finish(self) -> None:
+        await self._sink.finish(self.status)
 
     def close(self) -> None:
         self.status.running = False

@@ -1,1 +1,1 @@
-"""Loopback stand-ins for Bluesky and X, written from their published specifications. Everything on them is synthetic."""
+"""Loopback stand-ins for Bluesky and X, written from their specifications. Everything on them is synthetic."""

@@ -20,7 +20,7 @@ from streams.live.terms import Terms, WatchList
     ],
 )
 def test_terms_match_whole_words_in_any_case_and_script(term, found, not_found):
-    terms = Terms.parse([term])
+    terms = Terms([term])
     assert [text for text in found + not_found if terms.found_in(text)] == found
 
 
@@ -36,7 +36,7 @@ def test_terms_match_whole_words_in_any_case_and_script(term, found, not_found):
 def test_a_list_means_the_same_however_it_was_saved(tmp_path, saved):
     (tmp_path / "terms").write_bytes(saved.encode())
     terms = WatchList([], tmp_path / "terms").terms
-    assert (terms.needles, terms.accounts, terms.tags) == (("#vote", "postal vote"), ("ann.example",), ("vote",))
+    assert (terms.needles, terms.accounts, terms.tags) == (["#vote", "postal vote"], ["ann.example"], ("vote",))
 
 
 @pytest.mark.parametrize(
