@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property
 from hashlib import blake2b
@@ -31,9 +31,12 @@ Vectors = NDArray[np.float32]
 class SentenceEncoder:
     """`cache` is a file that keeps vectors between runs, by a hash of model and text. Processes can share it."""
 
-    def __init__(self, name: str = ENGLISH_ENCODER, cache: Path | None = None) -> None:
+    def __init__(
+        self, name: str = ENGLISH_ENCODER, cache: Path | None = None, progress: Callable[[int, int], None] | None = None
+    ) -> None:
         self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
         self._cache = cache
+        self._progress = progress
         self._recent: OrderedDict[str, Vectors] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -47,6 +50,8 @@ class SentenceEncoder:
             for start in range(0, len(missing), _CHUNK):
                 chunk = missing[start : start + _CHUNK]
                 found |= self._through_cache(chunk, self._cache) if self._cache else self._embed(chunk)
+                if self._progress:
+                    self._progress(start + len(chunk), len(missing))
             self._recent.update(found)
             while len(self._recent) > REMEMBERED_TEXTS:
                 self._recent.popitem(last=False)

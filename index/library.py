@@ -15,7 +15,8 @@ import numpy as np
 
 from detector.errors import TurfwatchError
 from detector.examples import Encoder, Labelled, Neighbour, Retrieval
-from detector.judges.quick.model import QuickModel, post_text
+from detector.judges.quick.inputs import post_text
+from detector.judges.quick.model import QuickModel
 from detector.records import encode, stable_id
 from detector.snapshots import Snapshot
 from detector.stages import Stage, stage_of
@@ -26,6 +27,8 @@ from index.space import join
 from index.store import Contents, Entry, Store
 
 log = logging.getLogger(__name__)
+
+MAX_EXAMPLES = 200_000
 
 Entries = dict[str, Entry]
 
@@ -46,10 +49,7 @@ class Library:
     def open(cls, folder: Path, encoder: Encoder | None = None) -> Self:
         """`encoder` stands in for the one that the library names, and must have that name."""
         store = Store(Path(folder))
-        name, _ = store.about()
-        if encoder and encoder.name != name:
-            raise TurfwatchError(f"the library in {folder} was built with the encoder {name}, not {encoder.name}")
-        library = cls(encoder or SentenceEncoder(name))
+        library = cls(encoder or SentenceEncoder(store.about()[0]))
         library._store = store
         library._load(store)
         return library
@@ -120,7 +120,7 @@ class Library:
                 changed = self._store is not None and self._load(self._store)
             except TurfwatchError as error:
                 if self._complaint != str(error):
-                    log.warning("%s; going on with the library as it was", error)
+                    log.warning("%s; going on with the library as it was at the last reading", error)
                 self._complaint = str(error)
                 return False
             self._complaint = None
@@ -131,8 +131,6 @@ class Library:
             if store.about() == (self.encoder.name, self._version) and self._quick:
                 return False
             contents = store.read(self.encoder.name, self._entries)
-            if contents.encoder != self.encoder.name:
-                raise TurfwatchError(f"{store.path} now uses the encoder {contents.encoder}: restart to use it")
             self._hold(contents.entries, QuickModel.from_bytes(contents.quick))
             return True
 
@@ -155,6 +153,8 @@ class Library:
         cascades = list({cascade.id: cascade for cascade in labelled}.values())
         if not cascades:
             return {}
+        if len(self._examples.keys() | {cascade.id for cascade in cascades}) > MAX_EXAMPLES:
+            raise TurfwatchError(f"a library holds at most {MAX_EXAMPLES:,} examples")
         if any(cascade.label not in OPPOSITE for cascade in cascades):
             raise TurfwatchError("an example's label must be suspect or organic")
         vectors = self.encoder.encode([post_text(cascade.stages[Stage.CLOSED]) for cascade in cascades])
@@ -187,7 +187,7 @@ class Library:
 
 
 def _counting(entries: Entries) -> Entries:
-    """In the order of their keys: the same examples give the same model however they came, and ids play no part."""
+    """In the order of their keys, so that the same examples give the same indexes however they came."""
     ordered = sorted(entries.values(), key=lambda entry: (entry.analyst, entry.key))
     return {entry.labelled.id: entry for entry in ordered}
 

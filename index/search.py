@@ -25,7 +25,7 @@ class Pick(NamedTuple):
 
 
 class Shelf:
-    """The examples of one label, in an HNSW index. A shelf a label keeps a rare class as easy to find as a common one."""
+    """The examples of one label, in an HNSW index of their own, so a rare label is as easy to find as a common one."""
 
     def __init__(self, dimensions: int) -> None:
         self.vectors: dict[str, Vectors] = {}

@@ -54,15 +54,18 @@ class Store:
     def about(self) -> tuple[str, str]:
         """The encoder and the version."""
         with self._transaction() as db:
-            return db.execute("SELECT encoder, version FROM about").fetchone()
+            encoder, version = db.execute("SELECT encoder, version FROM about").fetchone()
+        return encoder, version
 
     def read(self, encoder: str, known: dict[str, Entry]) -> Contents:
-        """Entries in `known`, whose vectors came from `encoder`, are not read again."""
+        """Entries in `known` are not read again."""
         with self._transaction() as db:
             stored, version = db.execute("SELECT encoder, version FROM about").fetchone()
+            if stored != encoder:
+                raise TurfwatchError(f"the library {self.path} was built with the encoder {stored}, not {encoder}")
             entries = {}
             for (key,) in db.execute("SELECT key FROM examples").fetchall():
-                if key in known and stored == encoder:
+                if key in known:
                     entries[key] = known[key]
                     continue
                 row = db.execute("SELECT analyst, vector, cascade FROM examples WHERE key = ?", [key]).fetchone()
@@ -79,6 +82,8 @@ class Store:
                 with closing(sqlite3.connect(draft)) as db, db:
                     db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; {_TABLES}")
                     _write(db, contents, contents.entries.values())
+                # A journal that a killed writer left belongs to the old file, and would be played into the new.
+                self.path.with_name(f"{FILE}-journal").unlink(missing_ok=True)
                 draft.replace(self.path)
             except sqlite3.Error as error:
                 raise TurfwatchError(f"cannot write the library {self.path}: {error}") from None

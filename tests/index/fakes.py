@@ -10,11 +10,13 @@ from detector.examples import Labelled
 from detector.stages import cut_stages
 from detector.verdicts import Label
 
-WORDS = {
-    Label.SUSPECT: "secret rigged ballots dumped leaked hidden shocking stolen fraud insiders claim share".split(),
-    Label.ORGANIC: "polls open queue weather volunteers library turnout parking thanks hours coffee map".split(),
+_PHRASES = {
+    Label.SUSPECT: "secret rigged ballots dumped leaked hidden shocking stolen fraud insiders claim share",
+    Label.ORGANIC: "polls open queue weather volunteers library turnout parking thanks hours coffee map",
+    None: "county today vote city north south station people morning night school street",
 }
-COMMON = "county today vote city north south station people morning night school street".split()
+WORDS = {label: phrase.split() for label, phrase in _PHRASES.items()}
+COMMON = WORDS.pop(None)
 
 
 class WordEncoder:

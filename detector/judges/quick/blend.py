@@ -17,7 +17,7 @@ from detector.judges.quick.signals import Flags, Floats
 
 # Where the weights start, and stay when there are too few labels to move them. In the order of the signals: meaning,
 # wording (2), replies, figures, vote, kriging (2), and nearness to each label (2).
-FAMILIAR_PRIOR = np.array([1.5, 1.0, 0.5, 0.7, 0.7, 0.7, 1.0, 0.5, 0, 0])
+FAMILIAR_PRIOR = np.array([1.5, 1.0, 0.5, 0.7, 0.3, 0.7, 1.0, 0.5, 0, 0])
 NOVEL_PRIOR = np.array([3.0, 0.25, 0.25, 0.7, 0.2, 0.5, 0.5, 0, 0, 0])
 PRIOR_PULL = 0.1
 NOVEL_PULL_PER_EXAMPLE = 0.05  # Thousands of posts on five events are still only five events.
@@ -60,7 +60,7 @@ class Blend(msgspec.Struct, frozen=True):
             return ungated
         broad = novel.signals @ NOVEL_PRIOR
         slope, intercept = _regress(broad[:, None], novel.suspect, np.array([1, start.novel[-1]]), PRIOR_PULL)
-        prior, pull = np.append(slope * NOVEL_PRIOR, intercept), NOVEL_PULL_PER_EXAMPLE * len(broad)
+        prior, pull = np.append(max(slope, 0) * NOVEL_PRIOR, intercept), NOVEL_PULL_PER_EXAMPLE * len(broad)
         is_familiar = np.repeat([True, False], [len(familiar.suspect), len(novel.suspect)])
         gate = _regress(np.vstack([familiar.nearness, novel.nearness]), is_familiar, start.gate, GATE_PULL)
         gated = cls(weights, _regress(novel.signals, novel.suspect, prior, pull), gate)

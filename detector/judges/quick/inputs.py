@@ -1,4 +1,4 @@
-"""What the quick model reads of a snapshot. No id, handle, link or date of the record is among it."""
+"""What the quick model reads of a snapshot: words and figures, and never an id, an author or a date."""
 
 import re
 from collections.abc import Sequence

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from detector.examples import Encoder, ExampleSource, Retrieval
-from detector.judges.quick.model import QuickModel, post_text
+from detector.judges.quick.inputs import post_text
+from detector.judges.quick.model import QuickModel
 from detector.snapshots import Snapshot
 from detector.stages import stage_of
 from detector.verdicts import Verdict, verdict_on
 
-FEW_EXAMPLES = 30
+_SEEN = "This cascade is in the library, so its own label shaped the score."
 _BATCH = 256
 
 
@@ -50,16 +51,6 @@ class Quick:
                 model.threshold(stage_of(snapshot)) if self._threshold is None else self._threshold,
                 examples=tuple(neighbour.example for neighbour in neighbours),
                 score_source=None if score is None else "fitted-on-library",
-                caveat=_caveat(model, snapshot),
+                caveat=_SEEN if score is not None and model.knows(snapshot.cascade) else model.caveat,
                 versions=versions,
             )
-
-
-def _caveat(model: QuickModel, snapshot: Snapshot) -> str | None:
-    if not model.rarer_count:
-        return "The library needs both suspect and organic examples."
-    if model.knows(snapshot.cascade):
-        return "This cascade is in the library, so its own label shaped the score."
-    if model.rarer_count < FEW_EXAMPLES:
-        return f"The library has only {model.rarer_count} of its rarer label, so the score is a rough guide."
-    return None

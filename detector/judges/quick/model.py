@@ -21,9 +21,8 @@ from detector.snapshots import Snapshot
 from detector.stages import Stage, stage_of
 from detector.verdicts import Label
 
-__all__ = ["HeldOut", "QuickModel", "post_text"]
-
 MAX_HELD_OUT = 8_000  # Enough for a dozen weights. Each is compared with every example, so the cap keeps a fit linear.
+FEW_EXAMPLES = 30
 SUREST = 0.999
 
 
@@ -55,7 +54,15 @@ class QuickModel:
         self._known = frozenset(ids)
         self._fitted = fitted
         self._suspect = fitted.reader.suspect if fitted else np.empty(0, bool)
-        self.rarer_count = _rarer_count(self._suspect)
+
+    @property
+    def caveat(self) -> str | None:
+        rarer = _rarer_count(self._suspect)
+        if not rarer:
+            return "The library needs both suspect and organic examples before it can score."
+        if rarer < FEW_EXAMPLES:
+            return f"The library has only {rarer} of its rarer label, so scores are a rough guide."
+        return None
 
     @classmethod
     def fit(cls, labelled: Sequence[Labelled], vectors: Matrix) -> Self:

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from detector.errors import TurfwatchError
+from detector.verdicts import Label
+from index.encoder import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, SentenceEncoder, encoder_for
+from tests.index.fakes import cascade
+
+
+def test_like_texts_get_like_vectors_and_the_cache_gives_them_back_without_a_model(tmp_path):
+    texts = ["The polls close at eight", "", "Voting ends at 8 pm", "A recipe for lentil soup", ""]
+    vectors = SentenceEncoder(cache=tmp_path / "vectors").encode(texts)
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
+    assert vectors[0] @ vectors[2] > vectors[0] @ vectors[3] + 0.3
+    again = SentenceEncoder(cache=tmp_path / "vectors")
+    again._model = None
+    assert np.array_equal(again.encode(texts[::-1]), vectors[::-1])
+
+
+def test_a_folder_with_no_model_is_a_clear_error(tmp_path):
+    with pytest.raises(TurfwatchError, match="cannot load the encoder"):
+        SentenceEncoder(str(tmp_path)).encode(["text"])
+
+
+def test_a_damaged_cache_is_a_clear_error(tmp_path):
+    (tmp_path / "vectors").write_text("not a database" * 99)
+    with pytest.raises(TurfwatchError, match="safe to delete"):
+        SentenceEncoder(cache=tmp_path / "vectors").encode(["text"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Queue at the café 🙂", ENGLISH_ENCODER),
+        (None, ENGLISH_ENCODER),
+        ("投票站今天开放", MULTILINGUAL_ENCODER),
+        ("Участки открыты", MULTILINGUAL_ENCODER),
+    ],
+)
+def test_the_encoder_suits_the_language(text, expected):
+    assert encoder_for([cascade("c", Label.SUSPECT, text)]) == expected

@@ -1,0 +1,163 @@
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from detector.errors import TurfwatchError
+from detector.examples import Retrieval
+from detector.judges.quick.judge import Quick
+from detector.stages import Stage
+from detector.verdicts import Label
+from index import library as library_module
+from index.library import Library
+from index.store import FILE
+from tests.index.fakes import WordEncoder, cascade, cascades
+
+STORY = "zebra crossing moved overnight"
+QUERY = cascade("query", Label.SUSPECT, STORY).stages[Stage.CLOSED]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    Library(WordEncoder(), cascades(8)).save(tmp_path / "lib?#%")
+    return tmp_path / "lib?#%"
+
+
+def opened(folder):
+    return Library.open(folder, WordEncoder())
+
+
+def verdict(library):
+    return next(Quick(library).judge([QUERY]))
+
+
+def labels(library):
+    return {labelled.id: labelled.label for labelled in library.labelled}
+
+
+def test_a_saved_library_judges_as_it_did_in_memory(tmp_path):
+    library = Library(WordEncoder(), cascades(30))
+    library.save(tmp_path)
+    assert verdict(opened(tmp_path)) == verdict(library)
+    assert opened(tmp_path).labelled == library.labelled
+
+
+def test_a_running_judge_takes_up_what_another_adds_and_removes(folder):
+    running = opened(folder)
+    before = verdict(running)
+    opened(folder).add([cascade("new", Label.SUSPECT, STORY)])
+    after = verdict(running)
+    assert after.examples[0].id == "new"
+    assert after.score > before.score
+    assert after.versions != before.versions
+    opened(folder).remove(["new"])
+    assert verdict(running) == before
+
+
+def test_a_running_judge_takes_up_a_new_build_which_spares_other_files(folder):
+    running = opened(folder)
+    verdict(running)
+    (folder / "notes").write_text("kept")
+    Library(WordEncoder(), cascades(6, seed=5)).save(folder)
+    assert all(example.id.startswith("c5-") for example in verdict(running).examples)
+    assert (folder / "notes").read_text() == "kept"
+
+
+def test_adding_a_known_cascade_changes_its_label():
+    library = Library(WordEncoder(), [*cascades(4), cascade("x", Label.SUSPECT, STORY)])
+    assert verdict(library).label is Label.SUSPECT
+    library.add([cascade("x", Label.ORGANIC, STORY)])
+    assert len(library) == 5
+    assert verdict(library).label is verdict(library).examples[0].label is Label.ORGANIC
+
+
+def test_an_analysts_label_covers_the_old_one_until_it_is_undone(folder):
+    library, first = opened(folder), cascades(1)[0]
+    before = library.versions
+    for _ in range(2):
+        library.label(list(first.stages.values()), Label.ORGANIC)
+    assert len(library) == 8
+    assert labels(opened(folder))[first.id] is Label.ORGANIC
+    for _ in range(2):
+        library.unlabel(first.id)
+    assert labels(opened(folder))[first.id] is Label.SUSPECT
+    assert library.versions == before
+
+
+def test_a_label_on_a_young_cascade_serves_every_stage(folder):
+    young = cascade("young", Label.SUSPECT, STORY).stages[Stage.TEN_MINUTES]
+    opened(folder).label([young], Label.SUSPECT)
+    assert opened(folder).retrieve([QUERY], Retrieval.PAIRS, 1)[0][0].snapshot == young
+
+
+def test_undecided_is_no_label(folder):
+    with pytest.raises(TurfwatchError, match="suspect or organic"):
+        opened(folder).label([QUERY], Label.UNDECIDED)
+
+
+def test_removed_words_leave_the_files(folder):
+    def on_disk():
+        return any(b"zebra" in file.read_bytes() for file in folder.iterdir())
+
+    opened(folder).label([QUERY], Label.SUSPECT)
+    assert on_disk()
+    opened(folder).unlabel(QUERY.cascade)
+    assert not on_disk()
+
+
+def test_writers_at_once_lose_nothing(folder):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda labelled: opened(folder).add([labelled]), cascades(4, seed=1)))
+    library = opened(folder)
+    assert len(library) == 12
+    assert all(library.quick.knows(id_) for id_ in labels(library))
+
+
+def test_a_writer_that_dies_half_way_leaves_the_library_as_it_was(folder):
+    before = verdict(opened(folder))
+    dying = (
+        "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA cache_size = 1');"
+        "db.execute('DELETE FROM examples'); db.execute('UPDATE quick SET model = zeroblob(9000000)'); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", dying, folder / FILE], check=False).returncode == 9
+    assert (folder / f"{FILE}-journal").exists()
+    assert verdict(opened(folder)) == before
+
+
+def test_a_running_judge_outlives_a_damaged_file_and_warns_once(folder, caplog):
+    running = opened(folder)
+    before = verdict(running)
+    (folder / FILE).write_bytes(b"not a database" * 99)
+    assert verdict(running) == verdict(running) == before
+    assert len(caplog.records) == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("PRAGMA user_version = 2", "has format 2.*upgrade"),
+        ("UPDATE about SET encoder = 'other'", "built with the encoder other"),
+        ("DELETE FROM about", "cannot use"),
+        ("UPDATE examples SET cascade = '{}'", "cannot use"),
+        ("UPDATE quick SET model = x'00'", "damaged"),
+    ],
+)
+def test_a_library_that_cannot_be_used_says_why(folder, damage, message):
+    with closing(sqlite3.connect(folder / FILE)) as db, db:
+        db.execute(damage)
+    with pytest.raises(TurfwatchError, match=message):
+        opened(folder)
+
+
+def test_a_folder_with_no_library_says_how_to_make_one(tmp_path):
+    with pytest.raises(TurfwatchError, match="library build"):
+        opened(tmp_path)
+
+
+def test_there_is_a_limit_to_its_size(folder, monkeypatch):
+    monkeypatch.setattr(library_module, "MAX_EXAMPLES", 9)
+    with pytest.raises(TurfwatchError, match="at most 9"):
+        opened(folder).add(cascades(2, seed=1))
