@@ -30,7 +30,7 @@ class Health:
     def unhealthy(self) -> str | None:
         """What a restart could mend."""
         now = time.monotonic()
-        if now - self._watched > PATIENCE_SECONDS:
+        if self.runners and now - self._watched > PATIENCE_SECONDS:
             return "the event loop is blocked"
         for runner in self.runners:
             if now - runner.progressed > STALL_SECONDS:
@@ -38,10 +38,12 @@ class Health:
         return None
 
     def unready(self) -> str | None:
+        if not self.runners:
+            return "starting"
         if time.monotonic() - self._heard > SILENCE_SECONDS:
             return f"{self._cluster} is not answering"
-        if not self.runners or not all(runner.ready for runner in self.runners):
-            return "starting, stopping or taking over partitions"
+        if not all(runner.ready for runner in self.runners):
+            return "taking over or handing over partitions"
         return self.unhealthy()
 
     async def watch(self, partitions: Mapping[str, int]) -> None:

@@ -1,7 +1,7 @@
 """What a worker runs. A job reads one topic, with a stage for each partition; stages know nothing of Faust.
 
 The worker promises a stage this: its outputs are acknowledged before its state is saved, and its state before its
-offset is committed. After a failure it is rebuilt from its last save and given the records since, so outputs can repeat.
+offset is committed. After a failure it is rebuilt from its last save and given the records since: outputs can repeat.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

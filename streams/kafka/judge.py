@@ -1,9 +1,9 @@
 """The judge role: snapshots in, verdicts and alerts out.
 
 When the LLM fails, whatever the judge could still say is published at once, so alerts go on. The snapshot is also held
-and tried again, and its better verdict later replaces the first under the same id. Alerts are worked out twice over: from
-the settled verdicts, in order, and from the provisional ones ahead of them. So once the LLM is back, the alerts are those
-of a run in which it never failed.
+and tried again, and its better verdict later replaces the first under the same id. Alerts are worked out twice over:
+from the settled verdicts, in order, and from the provisional ones ahead of them. So once the LLM is back, the open
+alerts are those of a run in which it never failed.
 """
 
 import time

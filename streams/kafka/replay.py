@@ -32,12 +32,14 @@ def replay(
     run = Run(dump, time.time_ns() // 1_000_000)
     headers, partitions = run.headers(), publisher.partitions
     told: list[set[str]] = [set() for _ in range(partitions)]
+    sent = 0
 
     def everywhere(control: Control) -> list[Outgoing]:
         return [control_record(control, partition, run) for partition in range(partitions)]
 
     for batch, now in _paced(chain(first, events), speed) if speed else _at_once(chain(first, events)):
-        records, authors = [], [[] for _ in range(partitions)]  # type: ignore[var-annotated]
+        records = []
+        authors: list[list[str]] = [[] for _ in range(partitions)]
         for event in batch:
             kind, key, value, _, _ = outgoing(event)
             records.append(Outgoing(kind, key, value, headers))
@@ -46,7 +48,8 @@ def replay(
                 authors[place].append(event.author)
         edges = [control_record(e, place, run) for place in range(partitions) for e in _edges(authors[place], follows)]
         publisher.send([*edges, *records, *([] if now is None else everywhere(Tick(time=now)))])
-        on_sent(len(batch))
+        sent += len(batch)
+        on_sent(sent)
     publisher.send(everywhere(End()))
 
 

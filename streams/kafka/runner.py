@@ -166,7 +166,7 @@ class Runner:
                 yield outputs
 
     async def _publish(self, outputs: Sequence[Outgoing]) -> None:
-        """A worker that was frozen must not write old alerts over its successor's, so it first checks that it has none."""
+        """A worker that was frozen must not write old alerts over a successor's, so it checks that it has none."""
         while outputs and time.monotonic() - self._proven > SESSION_SECONDS / 2:
             if await self._commit(self.partitions):
                 break

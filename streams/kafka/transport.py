@@ -66,6 +66,7 @@ class App(faust.App):
             table_standby_replicas=0,
             topic_allow_declare=False,
             topic_disable_leader=True,
+            value_serializer="raw",
             web_enabled=False,  # It would serve the table to anyone.
         )
         self.source = source
@@ -127,11 +128,17 @@ class _Consumer(driver.Consumer):
     _positioned: Term | None = None
     _last: Fetch | None = None
 
-    async def _getmany(self, active_partitions: set[TP], timeout: float) -> Mapping[TP, list[ConsumerRecord]]:
+    async def _wait_next_records(self, timeout: float) -> tuple[Mapping[TP, list[ConsumerRecord]], set[TP]]:
+        if not self.flow_active:
+            await self.wait(self.can_resume_flow)
+        active = self._get_active_partitions()
+        return await self._next(active, timeout), active
+
+    async def _next(self, active_partitions: set[TP], timeout: float) -> Mapping[TP, list[ConsumerRecord]]:
         term = self.app.term()
-        if term is None:
+        if term is None or (term == self._positioned and not active_partitions):
             if changelogs := {place for place in active_partitions if place.topic != self.app.source}:
-                return await super()._getmany(changelogs, 0.2)
+                return await self._getmany(changelogs, 0.2)
             await asyncio.sleep(0.05)
             return {}
         if term != self._positioned:
@@ -142,7 +149,7 @@ class _Consumer(driver.Consumer):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._last.done.wait(), timeout)
             return {}
-        fetched = await super()._getmany(active_partitions, timeout)
+        fetched = await self._getmany(active_partitions, timeout)
         if not fetched or self.app.term() != term:
             return {}
         waiting = sum((self.highwater(place) or 0) - records[-1].offset - 1 for place, records in fetched.items())

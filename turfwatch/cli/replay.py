@@ -1,5 +1,6 @@
 """`turfwatch replay`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 from detector.errors import TurfwatchError
 from detector.events import Rejected
 from turfwatch.cli.flags import with_settings
-from turfwatch.cli.terminal import err, progress_bars
+from turfwatch.cli.terminal import err, showing_steps
 from turfwatch.settings.growth import GrowthSettings
 from turfwatch.settings.kafka import KafkaSettings
 from turfwatch.settings.reading import ReadingSettings
@@ -40,7 +41,7 @@ def command(
     cluster = kafka.cluster()
     follows = read_follows(growth.follows) if growth.follows else {}
     rejects: list[Rejected] = []
-    with Publisher(cluster) as publisher, progress_bars() as bars:
+    with Publisher(cluster) as publisher, showing_steps() as show:
 
         def set_aside(rejected: Rejected) -> None:
             rejects.append(rejected)
@@ -48,15 +49,11 @@ def command(
                 publisher.publish(rejects)
                 rejects.clear()
 
-        read = bars.add_task("Reading", total=None)
-        with open_dump(
-            paths, reading.options(), set_aside, lambda done, total: bars.update(read, completed=done, total=total)
-        ) as dump:
+        with open_dump(paths, reading.options(), set_aside, partial(show, "Reading")) as dump:
             publisher.publish(rejects)
             for follower, followed in dump.follows.items():
                 follows.setdefault(follower, set()).update(followed)
-            sent = bars.add_task("Sending", total=dump.count)
             events = dump.events(reopen_seconds=growth.idle)
-            replay(publisher, events, dump.count, follows, speed, lambda count: bars.advance(sent, count))
+            replay(publisher, events, dump.count, follows, speed, lambda sent: show("Sending", min(sent, dump.count), dump.count))
     reasons = f" (the reasons are on {cluster.topic('rejected')})" if dump.rejected else ""
     err.print(f"events sent to {cluster.topic('events')}: {dump.count}, skipped records: {dump.rejected}{reasons}")
