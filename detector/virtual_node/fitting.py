@@ -49,7 +49,7 @@ def require_both_labels(labelled: Sequence[Labelled]) -> None:
 
 def draw_folds(cases: Sequence[Case], seed: int) -> dict[str, int]:
     """Each cascade's fold, with all its stages. Fold 0 holds both labels."""
-    folds = {}
+    folds: dict[str, int] = {}
     for suspect in (True, False):
         ids = sorted({case.cascade for case in cases if case.suspect is suspect})
         random.Random(seed).shuffle(ids)

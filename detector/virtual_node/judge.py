@@ -73,7 +73,7 @@ class VirtualNode:
 
     def _caveats(self, snapshot: Snapshot, tree: ScoredTree) -> Iterator[str]:
         if tree.unscored:
-            yield f"no subchain was scored: {tree.failure or 'it has no text, or its LLM calls failed'}"
+            yield f"no subchain was scored: {tree.failure or 'it has no text'}"
             return
         if tree.failure:
             yield f"{tree.probabilities.count(None)} of {len(tree.nodes)} nodes are unscored: {tree.failure}"

@@ -39,16 +39,8 @@ class ScoredTree:
     notes: list[str]
     probabilities: list[float | None]
     background: str | None = None
-    answers: list[Answer] = field(default_factory=list)  # To the prompts that the knowledge base did not hold.
-
-    @property
-    def usage(self) -> Usage:
-        return total_usage(answer.usage for answer in self.answers)
-
-    @property
-    def failure(self) -> str | None:
-        """Why the first call that failed did so."""
-        return next((answer.failure for answer in self.answers if answer.failure), None)
+    failure: str | None = None  # Why the last call that failed did so.
+    usage: Usage = field(default_factory=Usage)
 
     @property
     def unscored(self) -> bool:
@@ -75,12 +67,13 @@ class SubchainScorer:
         size = 1 if limited else TREES_AT_ONCE
         for start in range(0, len(snapshots), size):
             batch = snapshots[start : start + size]
-            if deleted := [node.id for snapshot in batch for node in snapshot.nodes if node.deleted]:
-                self.knowledge.forget(deleted)
             notes = self.knowledge.notes()
             trees = [self._unscored(snapshot, notes) for snapshot in batch]
             self._add_backgrounds(trees)
             self._add_probabilities([tree for tree in trees if tree.background is not None])
+            # Last, since the batch may also hold a snapshot from before the deletion.
+            if deleted := [node.id for snapshot in batch for node in snapshot.nodes if node.deleted]:
+                self.knowledge.forget(deleted)
             yield from trees
 
     def prompts(self, tree: ScoredTree) -> list[Prompt | None]:
@@ -129,12 +122,16 @@ class SubchainScorer:
                 if prompt and key not in values:
                     missing.setdefault(key, (tree, node.id, prompt))
         if missing:
-            fresh = []
+            fresh, failures = [], {}
             answers = ask([prompt for _, _, prompt in missing.values()])
             for (key, (tree, post, _)), answer in zip(missing.items(), answers, strict=True):
-                tree.answers.append(answer)
+                tree.usage = total_usage([tree.usage, answer.usage])
                 if (value := answer.text if shelf is Shelf.BACKGROUNDS else answer.probability) is not None:
                     values[key] = value
                     fresh.append(Entry(key, post, value))
+                else:
+                    failures[key] = answer.failure
             self.knowledge.put(shelf, fresh)
+            for tree, own in zip(trees, keys, strict=True):  # Trees can share a prompt, and so its failure.
+                tree.failure = next((failures[key] for key in reversed(own) if key in failures), tree.failure)
         return [[values.get(key) for key in own] for own in keys]

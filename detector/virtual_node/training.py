@@ -101,9 +101,9 @@ def read_samples(
         some = labelled[start : start + CASCADES_AT_ONCE]
         cuts = [(cascade, snapshot) for cascade in some for snapshot in cascade.stages.values()]
         trees = list(scorer.score([snapshot for _, snapshot in cuts]))
-        if any(answer.failure == SPENT for tree in trees for answer in tree.answers):
+        if any(tree.failure == SPENT for tree in trees):
             raise TurfwatchError(f"{SPENT} after {start} of {len(labelled)} cascades: run it again to go on from there")
-        failures += sum(tree.usage.failures for tree in trees)
+        failures += sum(tree.probabilities.count(None) for tree in trees if tree.failure)
         unscored, seen = unscored + sum(tree.unscored for tree in trees), seen + len(trees)
         if unscored > seen / 2 and (reason := next((tree.failure for tree in trees if tree.failure), None)):
             raise TurfwatchError(f"the LLM scored too few cascades to train on: {reason}")
@@ -115,7 +115,7 @@ def read_samples(
     if unscored == seen:
         raise TurfwatchError("these cascades have no text, and virtual-node judges by what posts say")
     if failures:
-        log.warning("%d LLM calls failed and left their nodes unscored: train again to retry those alone", failures)
+        log.warning("failed LLM calls left %d nodes unscored: train again to retry those alone", failures)
     return list(samples.values())
 
 

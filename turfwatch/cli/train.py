@@ -1,7 +1,6 @@
 """`turfwatch train`"""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 from rich.progress import Progress, TaskID
@@ -9,16 +8,12 @@ from rich.progress import Progress, TaskID
 from turfwatch.cli.flags import with_settings
 from turfwatch.cli.terminal import err, out, plain, progress_bars
 from turfwatch.settings.llm import LlmSettings
-from turfwatch.settings.virtual_node import KnowledgeSettings, VirtualNodeSettings
+from turfwatch.settings.virtual_node import FolderSettings, KnowledgeSettings, VirtualNodeSettings
 
 if TYPE_CHECKING:
     from detector.virtual_node.manifest import Manifest
 
 command = typer.Typer(no_args_is_help=True, help="Train a judge on a library's labelled examples.")
-
-LibraryFolder = Annotated[
-    Path, typer.Option("--library", envvar="TURFWATCH_LIBRARY", metavar="DIR", help="The library's folder.")
-]
 
 
 class _Steps:
@@ -41,7 +36,7 @@ class _Steps:
 @command.command("virtual-node")
 @with_settings
 def virtual_node(
-    library: LibraryFolder, training: VirtualNodeSettings, knowledge: KnowledgeSettings, llm: LlmSettings
+    folder: FolderSettings, training: VirtualNodeSettings, knowledge: KnowledgeSettings, llm: LlmSettings
 ) -> None:
     """Score the library's subchains with the LLM and fit the graph network. Run it again to resume."""
     from detector.judges.budget import BudgetedLlm
@@ -49,9 +44,11 @@ def virtual_node(
 
     model = BudgetedLlm(llm.open(), llm.budget(), patient=True)
     with progress_bars() as bars:
-        manifest = train_library(library, model, training, knowledge.knowledge, _Steps(bars))
+        manifest = train_library(folder.library, model, training, knowledge.knowledge, _Steps(bars))
     out.print(_summary(manifest, model.budget.usage.calls), soft_wrap=True)
-    out.print(plain(f"Use it with --judge virtual-node --library {library} --llm {manifest.llm}"), soft_wrap=True)
+    out.print(
+        plain(f"Use it with --judge virtual-node --library {folder.library} --llm {manifest.llm}"), soft_wrap=True
+    )
 
 
 def _summary(manifest: "Manifest", calls: int) -> str:

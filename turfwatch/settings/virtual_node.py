@@ -16,6 +16,12 @@ class KnowledgeSettings(Settings):
     )
 
 
+class FolderSettings(Settings):
+    """The judges' own `library` setting, for commands that cannot do without it."""
+
+    library: Path = Field(description="A folder made by `library build`.")
+
+
 class VirtualNodeSettings(Settings):
     """A trained model records these, and is used with them."""
 

@@ -70,9 +70,9 @@ def test_a_failed_call_leaves_its_node_unscored_and_is_tried_again_later():
 
 
 def test_without_its_background_a_tree_is_not_scored():
-    (tree,) = score(WordLlm(fails_on="Bridge"), EVENTS)
-    assert tree.unscored
-    assert tree.usage.calls == 1
+    trees = score(WordLlm(fails_on="Bridge"), EVENTS[:2], EVENTS)
+    assert [(tree.unscored, tree.failure) for tree in trees] == [(True, "the server is down")] * 2
+    assert sum(tree.usage.calls for tree in trees) == 1
 
 
 def test_a_small_budget_goes_to_whole_trees():
@@ -98,7 +98,8 @@ def test_the_background_of_a_deleted_post_leaves_the_file(tmp_path):
     knowledge = KnowledgeBase(tmp_path / "k")
     score(WordLlm(), EVENTS, knowledge=knowledge)
     assert b"Bridge" in (tmp_path / "k").read_bytes()
-    (tree,) = score(WordLlm(), [*EVENTS, Event("p", Kind.DELETE, "author", 9_000.0, "p")], knowledge=knowledge)
+    deleted = [*EVENTS, Event("p", Kind.DELETE, "author", 9_000.0, "p")]
+    _, tree = score(WordLlm(), EVENTS, deleted, knowledge=knowledge)
     assert b"Bridge" not in (tmp_path / "k").read_bytes()
     assert tree.probabilities[:3] == [None, 0.9, 0.9]
 
