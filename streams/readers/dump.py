@@ -1,0 +1,112 @@
+"""Opens whatever dumps the user has as one ordered run of events."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Self
+
+from detector.errors import TurfwatchError
+from detector.events import Event
+from streams.readers import weibo
+from streams.readers.intake import BAD_RECORD, Intake, OnReject, reason_for
+from streams.readers.json_records import is_json, json_records
+from streams.readers.options import Format, ReadOptions
+from streams.readers.ordering import Ordering
+from streams.readers.pheme import Pheme
+from streams.readers.records import RecordParser
+from streams.readers.sources import OnProgress, Source, Unreadable, walk
+from streams.readers.tables import read_table
+from streams.readers.twitter15 import Twitter15
+
+
+class Dump:
+    """Events with duplicates dropped and roots found. They lie in temporary files until the dump is closed."""
+
+    def __init__(self, ordering: Ordering, intake: Intake) -> None:
+        self.count = ordering.finish()
+        self.rejected = intake.rejected
+        self.labels = intake.labels  # By cascade, where a research set carries them.
+        self.topics = intake.topics  # The news event of each cascade, likewise.
+        self.follows = intake.follows
+        self._ordering = ordering
+
+    def events(self, reopen_seconds: float | None = None) -> Iterator[Event]:
+        """In time order; at one instant roots come first and deletes last.
+
+        The engine forgets a closed cascade. So with `reopen_seconds`, an event that follows a longer gap in its cascade
+        is followed by the root once more, unless that was deleted.
+        """
+        return self._ordering.in_time(reopen_seconds)
+
+    def cascades(self) -> Iterator[list[Event]]:
+        """One cascade's events at a time, each list in time order."""
+        return (list(events) for _, events in groupby(self._ordering.by_cascade(), attrgetter("cascade")))
+
+    def close(self) -> None:
+        self._ordering.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_dump(
+    paths: Sequence[Path | str] | Path | str,
+    options: ReadOptions | None = None,
+    on_reject: OnReject | None = None,
+    on_progress: OnProgress | None = None,
+) -> Dump:
+    """Read files, folders, archives or "-" to the end. Bad records go to `on_reject`, and the reading goes on."""
+    given = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
+    ordering = Ordering()
+    try:
+        intake = Intake(ordering.add, on_reject)
+        reader = _Reader(intake, options or ReadOptions())
+        for source in walk(given, on_progress):
+            try:
+                reader.read(source)
+            except (Unreadable, *BAD_RECORD) as error:
+                intake.reject(source, reason_for(error))
+        reader.finish()
+        dump = Dump(ordering, intake)
+        if not dump.count and (bad := intake.first_rejected):
+            raise TurfwatchError(f"nothing could be read: {bad.file}, line {bad.line}: {bad.reason}")
+        if not dump.count and not intake.accepted:
+            raise TurfwatchError(f"nothing could be read: there are no records in {', '.join(map(str, given))}")
+    except BaseException:
+        ordering.close()
+        raise
+    return dump
+
+
+class _Reader:
+    """Hands each file to the reader of its format."""
+
+    def __init__(self, intake: Intake, options: ReadOptions) -> None:
+        self._intake = intake
+        self._options = options
+        self._records = RecordParser(options)
+        self._pheme = Pheme(intake, RecordParser(ReadOptions(Format.TWITTER_V1)))
+        self._twitter15 = Twitter15(intake)
+
+    def read(self, source: Source) -> None:
+        asked = self._options.format
+        research = {
+            Format.PHEME: self._pheme.read,
+            Format.WEIBO: lambda source: weibo.read(source, self._intake),
+            Format.TWITTER15: self._twitter15.read,
+        }
+        if any(read(source) for name, read in research.items() if asked in (Format.AUTO, name)):
+            return
+        if asked in research:
+            raise Unreadable(f"not a file of the {asked} layout")
+        if asked is Format.TABLE or (asked is Format.AUTO and not is_json(source.head)):
+            read_table(source, self._intake, self._options)
+        else:
+            self._intake.take(source, json_records(source), self._records.parse)
+
+    def finish(self) -> None:
+        self._twitter15.finish()

@@ -1,0 +1,60 @@
+"""Ids, counts and flags: their bounds in JSON, and their spellings in tables."""
+
+import re
+from typing import Annotated
+
+import msgspec
+
+from detector.events import MAX_ID_CHARS, BadEvent
+
+MAX_COUNT = 10**12
+
+Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARS)]
+Handle = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARS)]
+Count = Annotated[int, msgspec.Meta(le=MAX_COUNT)]
+
+BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "\\n", "-"})
+_FLOAT = re.compile(r"\d+([.,]\d+[eE]\+?|[eE]\+)\d+|(?P<whole>\d+)[.,]0+")
+_GROUPED = re.compile(r"(?P<whole>\d{1,3}(?P<mark>[,. '’\xa0\u202f])\d{3}((?P=mark)\d{3})*)((?!(?P=mark))[.,]0+)?")
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0"), False
+)
+
+
+def known(count: int | None) -> int | None:
+    """Twitter has been known to send -1."""
+    return None if count is None or count < 0 else count
+
+
+def read_id(text: str) -> str:
+    if text.startswith(('="', "'")):  # How people keep a spreadsheet from rounding ids.
+        text = text.strip("='\"")
+    if not 0 < len(text) <= MAX_ID_CHARS:
+        raise BadEvent(f"an id has 1 to {MAX_ID_CHARS} characters")
+    if not text.isalnum():
+        if number := _FLOAT.fullmatch(text):
+            if number["whole"] and len(number["whole"]) <= 15:  # A float holds this many digits exactly.
+                return number["whole"]
+            raise BadEvent(f"the id {text} was saved as a float and has lost digits; export the column again as text")
+        if grouped := _GROUPED.fullmatch(text):
+            if len(digits := grouped["whole"].replace(grouped["mark"], "")) > 15:
+                raise BadEvent(f"the id {text} was saved as a number and may have lost digits; export it as text")
+            return digits if len(digits) > 6 else text  # A short one, such as 1.234, can be a name.
+    return text
+
+
+def read_count(text: str) -> int | None:
+    grouped = _GROUPED.fullmatch(text)
+    try:
+        number = float(grouped["whole"].replace(grouped["mark"], "") if grouped else text.replace(",", "."))
+    except ValueError:
+        raise BadEvent(f"{text[:40]!r} is not a count") from None
+    if not number.is_integer() or number > MAX_COUNT:
+        raise BadEvent(f"{text[:40]!r} is not a count")
+    return known(int(number))
+
+
+def read_flag(text: str) -> bool:
+    if text.lower() not in _FLAGS:
+        raise BadEvent(f"{text[:40]!r} is neither true nor false")
+    return _FLAGS[text.lower()]

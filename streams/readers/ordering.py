@@ -1,0 +1,191 @@
+"""Puts events in order on disk, with DuckDB: drops duplicates, finds roots, and sorts.
+
+The result depends on the set of events alone, never on the order in which they were added.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import msgspec
+from msgspec.structs import replace
+
+from detector.errors import TurfwatchError
+from detector.events import MAX_EVENT_BYTES, BadEvent, Event
+from detector.records import encode
+
+MEMORY_LIMIT = "160MB"
+# DuckDB holds rows by the thousand, so long events would break its memory limit. They wait in a file of their own.
+_INLINE_BYTES = 2048
+_TIMES_SPELLED_BYTES = 64  # Room for the longer spelling of times on the wire.
+
+_decode = msgspec.json.Decoder(Event).decode
+
+_LOAD = """
+CREATE TABLE copies AS
+SELECT e.id, e.kind, e.time, CASE WHEN e.kind <> 'post' THEN coalesce(e.root, e.parent) END AS up,
+       e.root IS NOT NULL AS rooted, coalesce(e.size, strlen(json)) AS size, e.place, json::VARCHAR AS payload
+FROM (
+    SELECT json, json_transform(json, '{"id": "VARCHAR", "kind": "VARCHAR", "time": "DOUBLE", "root": "VARCHAR",
+                                        "parent": "VARCHAR", "size": "INTEGER", "place": "BIGINT"}') AS e
+    FROM read_ndjson_objects($file, maximum_object_size = 1048576)
+)
+"""
+
+# A data set's source post can also be a reply in another of its threads, and must stay a source.
+_DROP_DUPLICATES = """
+DELETE FROM copies WHERE rowid IN (
+    SELECT copy FROM (
+        SELECT rowid AS copy, row_number() OVER (
+            PARTITION BY id, kind = 'delete'
+            ORDER BY kind = 'post' DESC, size DESC, time, CASE WHEN place IS NULL THEN hash(payload) END
+        ) AS rank
+        FROM copies
+    ) WHERE rank > 1
+)
+"""
+
+# Only events that others point at can lie on a path to a root. A reply or quote that is itself reposted spreads on its
+# own, with its own words, so it heads a cascade.
+_LINKS = """
+CREATE TABLE links AS
+WITH targets AS (
+    SELECT CASE WHEN kind = 'delete' THEN id ELSE up END AS id, bool_or(kind = 'repost' AND rooted) AS reposted
+    FROM copies GROUP BY ALL
+)
+SELECT id, CASE WHEN up IS NULL OR (reposted AND kind <> 'repost') THEN id ELSE up END AS top, id AS low
+FROM copies JOIN targets USING (id) WHERE kind <> 'delete'
+"""
+_UNFINISHED = "SELECT count(*) FROM links a JOIN links b ON a.top = b.id WHERE b.top <> b.id"
+_DOUBLE = """
+CREATE OR REPLACE TABLE links AS
+SELECT a.id, coalesce(b.top, a.top) AS top, least(a.low, b.low) AS low FROM links a LEFT JOIN links b ON a.top = b.id
+"""
+_CUT_LOOPS = """
+CREATE OR REPLACE TABLE links AS
+SELECT a.id, coalesce(b.low, a.top) AS top FROM links a LEFT JOIN links b ON a.top = b.id
+"""
+
+_EVENTS = """
+CREATE VIEW events AS
+SELECT *, CASE WHEN kind = 'delete' THEN 2 WHEN id = cascade THEN 0 ELSE 1 END AS rank,
+       CASE WHEN kind <> 'post' AND (cascade <> up OR NOT rooted) THEN cascade END AS found_root
+FROM (
+    SELECT c.rowid AS copy, c.*,
+           CASE WHEN c.kind = 'post' THEN c.id ELSE coalesce(own.top, above.top, c.up, c.id) END AS cascade
+    FROM copies c LEFT JOIN links own ON c.id = own.id LEFT JOIN links above ON coalesce(c.up, c.id) = above.id
+)
+"""
+
+_IN_TIME = "SELECT payload, place, size, found_root FROM events ORDER BY time, rank, id"
+_BY_CASCADE = "SELECT payload, place, size, found_root FROM events ORDER BY cascade, time, rank, id"
+_REOPENERS = """
+CREATE TEMP TABLE reopeners AS
+SELECT cascade, id, time FROM (
+    SELECT cascade, id, time, rank, time - lag(time) OVER (PARTITION BY cascade ORDER BY time, rank, id) AS gap
+    FROM events WHERE rank < 2
+) WHERE gap > $gap AND rank = 1
+"""
+_IN_TIME_REOPENING = """
+SELECT payload, place, size, found_root FROM (
+    SELECT payload, place, size, found_root, time, rank, id, false AS repeated FROM events
+    UNION ALL
+    SELECT root.payload, root.place, root.size, root.found_root, late.time, 1, late.id, true
+    FROM reopeners late JOIN events root ON root.id = late.cascade AND root.rank = 0 AND root.time <= late.time
+    ANTI JOIN (SELECT id, time FROM copies WHERE kind = 'delete') gone ON gone.id = root.id AND gone.time <= late.time
+) ORDER BY time, rank, id, repeated
+"""
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        cause = str(error).partition("\n")[0]
+        raise TurfwatchError(f"cannot order the events on disk (set TMPDIR to a disk with room): {cause}") from None
+
+
+class Ordering:
+    """`add` every event, `finish` once, then read as often as needed."""
+
+    def __init__(self) -> None:
+        self._folder = TemporaryDirectory(prefix="turfwatch-")
+        self._staged = Path(self._folder.name, "staged.jsonl").open("wb", buffering=2**20)  # noqa: SIM115
+        self._long = Path(self._folder.name, "long").open("w+b")  # noqa: SIM115
+        config: dict[str, Any] = {
+            "threads": 1,
+            "memory_limit": MEMORY_LIMIT,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+        self._db = duckdb.connect(Path(self._folder.name, "events.duckdb"), config=config)
+
+    def add(self, event: Event) -> None:
+        line = encode(event)
+        if len(line) > _INLINE_BYTES:
+            if len(line) > MAX_EVENT_BYTES - _TIMES_SPELLED_BYTES:
+                raise BadEvent(f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
+            keys = {name: getattr(event, name) for name in ("id", "kind", "time", "root", "parent")}
+            stub = encode(keys | {"place": self._long.tell(), "size": len(line)})
+            self._long.write(line)
+            line = stub
+        self._staged.write(line + b"\n")
+
+    def finish(self) -> int:
+        """Returns the number of distinct events."""
+        self._staged.close()
+        self._long.flush()
+        with _on_disk():
+            self._db.execute(_LOAD, {"file": self._staged.name})
+            Path(self._staged.name).unlink()
+            if self._number("SELECT count(*) - count(DISTINCT hash(id)) FROM copies"):
+                self._db.execute(_DROP_DUPLICATES)
+            self._find_roots()
+            self._db.execute(_EVENTS)
+            return self._number("SELECT count(*) FROM copies")
+
+    def _find_roots(self) -> None:
+        """Each round doubles how far every link reaches, so a chain of n replies takes log n rounds.
+
+        What still moves after that hangs from a loop, whose lowest id becomes its root.
+        """
+        self._db.execute(_LINKS)
+        for _ in range(self._number("SELECT count(*) FROM links").bit_length() + 1):
+            if not self._number(_UNFINISHED):
+                break
+            self._db.execute(_DOUBLE)
+        self._db.execute(_CUT_LOOPS)
+
+    def _number(self, query: str) -> int:
+        return self._db.execute(query).fetchall()[0][0]
+
+    def in_time(self, reopen_seconds: float | None) -> Iterator[Event]:
+        with _on_disk(), self._db.cursor() as cursor:
+            if reopen_seconds is not None:
+                cursor.execute(_REOPENERS, {"gap": reopen_seconds})
+            yield from self._fetch(cursor.execute(_IN_TIME if reopen_seconds is None else _IN_TIME_REOPENING))
+
+    def by_cascade(self) -> Iterator[Event]:
+        with _on_disk(), self._db.cursor() as cursor:
+            yield from self._fetch(cursor.execute(_BY_CASCADE))
+
+    def _fetch(self, cursor: duckdb.DuckDBPyConnection) -> Iterator[Event]:
+        while rows := cursor.fetchmany(2048):
+            for payload, place, size, root in rows:
+                event = _decode(payload if place is None else os.pread(self._long.fileno(), size, place))
+                if root is not None:
+                    # What it named as its root turned out to lie lower in a cascade, so that is where it came from.
+                    event = replace(event, root=root, parent=event.parent or event.root)
+                yield event
+
+    def close(self) -> None:
+        self._db.close()
+        self._staged.close()
+        self._long.close()
+        self._folder.cleanup()

@@ -1,0 +1,99 @@
+"""Posts from X as the Zeeschuimer browser extension captures them: v1.1 tweets, split up and wrapped."""
+
+import msgspec
+from msgspec.structs import replace
+
+from detector.events import BadEvent, Event
+from streams.readers.fields import Handle, Id
+from streams.readers.tweets import Entities
+from streams.readers.twitter_v1 import Extended, Tweet, User, tweet_events
+
+
+class _Account(msgspec.Struct):
+    rest_id: Id | None = None
+    legacy: User = msgspec.field(default_factory=User)
+    core: User | None = None  # Since 2025 the handle, the date and the badge have moved out of `legacy`.
+    verification: User | None = None
+
+
+class _AccountResult(msgspec.Struct):
+    result: _Account = msgspec.field(default_factory=_Account)
+
+
+class _Core(msgspec.Struct):
+    user_results: _AccountResult
+
+
+class _Note(msgspec.Struct):
+    text: str | None = None
+    entity_set: Entities | None = None
+
+
+class _NoteResult(msgspec.Struct):
+    result: _Note
+
+
+class _LongText(msgspec.Struct):
+    note_tweet_results: _NoteResult
+
+
+class _PostResult(msgspec.Struct):
+    result: "_Post | None" = None
+
+
+class _Legacy(Tweet):
+    user_id_str: Handle | None = None
+    retweeted_status_result: _PostResult | None = None
+
+
+class _Post(msgspec.Struct):
+    rest_id: Id | None = None
+    core: _Core | None = None
+    legacy: _Legacy | None = None
+    note_tweet: _LongText | None = None
+    quoted_status_result: _PostResult | None = None
+    tweet: "_Post | None" = None  # A post with limited visibility is wrapped once more.
+
+
+class _Capture(msgspec.Struct):
+    source_platform: str
+    data: msgspec.Raw
+
+
+_decode_capture = msgspec.json.Decoder(_Capture).decode
+_decode_post = msgspec.json.Decoder(_Post).decode
+
+
+def parse(raw: bytes) -> list[Event]:
+    capture = _decode_capture(raw)
+    if capture.source_platform not in ("twitter.com", "x.com"):
+        raise BadEvent(f"only Zeeschuimer captures from X are read, and this is from {capture.source_platform[:40]!r}")
+    tweet = _tweet(_decode_post(capture.data))
+    if tweet is None:
+        raise BadEvent("the capture holds no post")
+    return tweet_events(tweet)
+
+
+def _tweet(post: _Post | None) -> Tweet | None:
+    post = post and (post.tweet or post)
+    if post is None or post.legacy is None:
+        return None
+    legacy = post.legacy
+    account = post.core.user_results.result if post.core else _Account()
+    named = account.core or account.legacy
+    user = replace(
+        account.legacy,
+        id_str=account.rest_id or legacy.user_id_str,
+        screen_name=named.screen_name,
+        created_at=named.created_at,
+        verified=(account.verification or account.legacy).verified,
+    )
+    note = post.note_tweet.note_tweet_results.result if post.note_tweet else None
+    return replace(
+        legacy,
+        id_str=post.rest_id or legacy.id_str,
+        user=user,
+        extended_tweet=note and Extended(note.text, note.entity_set),
+        retweeted_status=legacy.retweeted_status_result and _tweet(legacy.retweeted_status_result.result),
+        quoted_status=post.quoted_status_result and _tweet(post.quoted_status_result.result),
+    )

@@ -1,0 +1,42 @@
+"""`turfwatch convert`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detector.events import Rejected, encode_event
+from turfwatch.cli.flags import with_settings
+from turfwatch.cli.terminal import err, plain, progress_bars
+from turfwatch.settings.reading import ReadingSettings
+
+SHOWN_REJECTS = 20
+
+
+@with_settings
+def command(
+    paths: Annotated[list[Path], typer.Argument(help="Dump files, folders or archives; - is standard input.")],
+    reading: ReadingSettings,
+) -> None:
+    """Write dumps as events on standard output, in time order."""
+    from streams.readers.dump import open_dump
+
+    shown: list[Rejected] = []
+
+    def keep(rejected: Rejected) -> None:
+        if len(shown) < SHOWN_REJECTS:
+            shown.append(rejected)
+
+    with progress_bars() as bars:
+        task = bars.add_task("Reading", total=None)
+        dump = open_dump(
+            paths, reading.options(), keep, lambda done, total: bars.update(task, completed=done, total=total)
+        )
+    with dump:
+        sys.stdout.buffer.writelines(encode_event(event) + b"\n" for event in dump.events())
+        sys.stdout.buffer.flush()
+    for rejected in shown:
+        err.print(plain(f"{rejected.file}, line {rejected.line}: {rejected.reason}"))
+    more = f" (the first {len(shown)} are above)" if dump.rejected > len(shown) else ""
+    err.print(f"events: {dump.count}, skipped records: {dump.rejected}{more}")
