@@ -5,6 +5,7 @@ through the model packed in one row, under a mask that shows each its own ancest
 running each sequence by itself. Nodes outlive the call, and the least recently used give way.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from transformers import AttentionInterface
 ATTENTION = "turfwatch-trie"
 
 # Enough to keep matrix products efficient. Attention in one pass grows with the square of it.
-PASS_TOKENS = 192
+PASS_TOKENS = 256
 # Each end costs a row of logits as wide as the vocabulary.
 GROUP_SEQUENCES = 64
 
@@ -59,6 +60,16 @@ def _attention(
 AttentionInterface.register(ATTENTION, _attention)
 
 
+def _pack(passes: list[list[int]], run: list[int]) -> None:
+    """Short runs share a pass. A long one is cut evenly, and so seldom pays for attention over another's keys."""
+    pieces = math.ceil(len(run) / PASS_TOKENS)
+    for n in range(pieces):
+        piece = run[len(run) * n // pieces : len(run) * (n + 1) // pieces]
+        if len(passes[-1]) + len(piece) > PASS_TOKENS:
+            passes.append([])
+        passes[-1] += piece
+
+
 class Trie:
     """`model` was loaded with `attn_implementation=ATTENTION`. No sequence may be longer than `capacity`."""
 
@@ -89,7 +100,8 @@ class Trie:
 
     def _run_group(self, sequences: Sequence[Sequence[int]]) -> torch.Tensor:
         """Answer as many of the first sequences as the pool can hold at once."""
-        work: dict[int, tuple[int, torch.Tensor, int]] = {}  # By slot, parents first: token, path, place.
+        work: dict[int, tuple[int, torch.Tensor, int]] = {}  # By slot: token, path, place.
+        passes: list[list[int]] = [[]]
         held: set[int] = set()
         ends = []
         for tokens in sequences:
@@ -100,14 +112,12 @@ class Trie:
             held.update(slots)
             path = torch.tensor(slots)
             # Logits are not kept, so the last token is computed even if it is known.
-            for place in range(min(len(known), len(tokens) - 1), len(tokens)):
-                work.setdefault(slots[place], (tokens[place], path, place))
+            new = [place for place in range(min(len(known), len(tokens) - 1), len(tokens)) if slots[place] not in work]
+            work.update((slots[place], (tokens[place], path, place)) for place in new)
+            _pack(passes, [slots[place] for place in new])
             ends.append(slots[-1])
         found: dict[int, torch.Tensor] = {}
-        order = list(work)
-        size = -(-len(order) // -(-len(order) // PASS_TOKENS))  # Even passes: a short last one would be wasteful.
-        for start in range(0, len(order), size):
-            batch = order[start : start + size]
+        for batch in passes:
             wanted = [row for row, slot in enumerate(batch) if slot in ends]
             logits = self._forward([work[slot] for slot in batch], wanted)
             found |= zip((batch[row] for row in wanted), logits.log_softmax(-1), strict=True)
@@ -140,8 +150,8 @@ class Trie:
         output = self._model(
             input_ids=torch.tensor([[token for token, _, _ in work]]),
             position_ids=torch.tensor([[place for _, _, place in work]]),
-            logits_to_keep=torch.tensor(wanted or [0]),
+            logits_to_keep=torch.tensor(wanted, dtype=torch.long),
             use_cache=False,
             trie_pass=_Pass(self._pool, self._capacity, [(path, place) for _, path, place in work]),
         )
-        return output.logits[0, : len(wanted)].float()
+        return output.logits[0].float()
