@@ -9,7 +9,6 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,9 +91,8 @@ class Runner:
     async def stop(self) -> None:
         self._stopping = True
         await self._drain()
-        if self._term:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._app.leave(), 5)
+        if self._term:  # All is saved, so a failure to leave only makes the others wait.
+            await asyncio.wait([asyncio.create_task(self._app.leave())], timeout=5)
 
     def _fail(self, error: Exception) -> None:
         self._term = None

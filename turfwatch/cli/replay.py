@@ -54,6 +54,13 @@ def command(
             for follower, followed in dump.follows.items():
                 follows.setdefault(follower, set()).update(followed)
             events = dump.events(reopen_seconds=growth.idle)
-            replay(publisher, events, dump.count, follows, speed, lambda sent: show("Sending", min(sent, dump.count), dump.count))
+            replay(
+                publisher,
+                events,
+                dump.count,
+                follows,
+                speed,
+                lambda sent: show("Sending", min(sent, dump.count), dump.count),
+            )
     reasons = f" (the reasons are on {cluster.topic('rejected')})" if dump.rejected else ""
     err.print(f"events sent to {cluster.topic('events')}: {dump.count}, skipped records: {dump.rejected}{reasons}")

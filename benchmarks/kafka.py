@@ -1,0 +1,199 @@
+"""python -m benchmarks.kafka speed|recovery|latency|soak TWITTER15, or faults: the workers on a real broker.
+
+It starts its own broker. A process's CPU time is counted less that of the same command started on no input.
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import cycle, islice
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import psutil
+import typer
+from msgspec.structs import replace
+
+from detector.events import Event, encode_event
+from detector.windows import Windows
+from streams.kafka.cluster import Cluster
+from streams.kafka.publisher import Publisher, outgoing
+from streams.kafka.reader import read_topics
+from streams.kafka.replay import replay
+from streams.readers.dump import open_dump
+from tests.broker import Broker
+from tests.streams.kafka.faults import run_faults
+from tests.streams.kafka.support import Worker, send, stored, wait_drained
+from tests.support import PROGRAM
+
+PARTITIONS = 8
+PLAIN_FAUST_EVENTS = 30_000
+
+app = typer.Typer()
+
+
+@contextmanager
+def scratch_broker() -> Iterator[Broker]:
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
+        yield broker
+
+
+def read_events(path: Path) -> list[Event]:
+    with open_dump(path) as dump:
+        return list(dump.events(reopen_seconds=Windows().idle_seconds))
+
+
+def renamed(event: Event, copy: int, later: float = 0) -> Event:
+    root, parent = event.root and f"{copy}-{event.root}", event.parent and f"{copy}-{event.parent}"
+    return replace(event, id=f"{copy}-{event.id}", root=root, parent=parent, time=event.time + later)
+
+
+def cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def grow(cluster: Cluster, *flags: str) -> tuple[float, float]:
+    """The CPU and wall seconds from starting a worker until it has read everything and stopped."""
+    cpu, wall = cpu_of_children(), time.monotonic()
+    with Worker(cluster, "grow", *flags) as worker:
+        worker.wait_ready()
+        wait_drained(cluster)
+        assert worker.stop() == 0
+    return cpu_of_children() - cpu, time.monotonic() - wall
+
+
+def scan(events: list[Event], folder: Path, *flags: str) -> float:
+    (folder / "events.jsonl").write_bytes(b"".join(encode_event(event) + b"\n" for event in events))
+    cpu = cpu_of_children()
+    command = [*PROGRAM, "scan", folder / "events.jsonl", "--out", folder / "out", "--judge", "none", *flags]
+    subprocess.run(command, check=True, capture_output=True)
+    return cpu_of_children() - cpu
+
+
+@app.command()
+def speed(twitter15: Path) -> None:
+    """Events a CPU second: the grow worker on a backlog, against plain Faust, bare aiokafka and scan."""
+    events = read_events(twitter15)
+    with scratch_broker() as broker:
+        cluster = broker.cluster(partitions=PARTITIONS)
+        send(cluster, events)
+
+        def baseline(name: str, count: int) -> float:
+            where = broker.address, cluster.topic("events"), str(PARTITIONS), str(count), broker.folder / "faust"
+            command = [sys.executable, "-m", "benchmarks.kafka_baselines", name, *where]
+            return count / float(subprocess.run(command, check=True, capture_output=True).stdout)
+
+        rates = {
+            "plain Faust": baseline("faust", PLAIN_FAUST_EVENTS),
+            "bare aiokafka": baseline("aiokafka", len(events)),
+            "grow worker": len(events) / (grow(cluster)[0] - grow(broker.cluster(partitions=PARTITIONS))[0]),
+        }
+        start_up = scan(events[:1], broker.folder)
+        for name, flags in {"scan --no-coordination": ["--no-coordination"], "scan": []}.items():
+            rates[name] = len(events) / (scan(events, broker.folder, *flags) - start_up)
+        print(f"{len(events):,} events, {len(stored(cluster, 'snapshots')):,} snapshots")
+    for name, rate in rates.items():
+        print(f"{name:24}{rate:10,.0f} events a CPU second{rate / rates['plain Faust']:8.1f}x plain Faust")
+
+
+@app.command()
+def recovery(twitter15: Path, cascades: int = 100_000, size: int = 5) -> None:
+    """Reading state back, against reading its events. No snapshot is cut, which favours the events."""
+    with open_dump(twitter15) as dump:
+        starts = [events[:size] for events in dump.cascades()]
+    events = [renamed(event, copy) for copy, start in enumerate(islice(cycle(starts), cascades)) for event in start]
+    flags = ("--sizes", "none", "--ages", "none")
+    with scratch_broker() as broker:
+        cluster = broker.cluster(partitions=PARTITIONS)
+        with Publisher(cluster) as publisher:
+            publisher.publish(events)
+        empty = grow(broker.cluster(partitions=PARTITIONS), *flags)
+        runs = {"reading the events": grow(cluster, *flags), "recovery": grow(cluster, *flags)}
+        with Worker(cluster, "grow", *flags) as worker:
+            worker.wait_ready()
+            time.sleep(3)  # Gauges follow every two seconds.
+            held, state = worker.metric("turfwatch_open_cascades"), worker.metric("turfwatch_state_bytes")
+            assert worker.metric("turfwatch_events_total") == 0
+            memory = psutil.Process(worker.process.pid).memory_info().rss
+    print(
+        f"{held:,.0f} open cascades of {len(events):,} events: {state / 1e6:.1f} MB of table, {memory >> 20} MiB in all"
+    )
+    for name, (cpu, wall) in runs.items():
+        print(f"{name:20}{cpu - empty[0]:6.1f} CPU s{wall - empty[1]:6.1f} s")
+
+
+@app.command()
+def latency(twitter15: Path, rate: int = typer.Option(..., help="Events a second: half of full load.")) -> None:
+    """From the moment that the event which fills a size window is due to be sent, to its snapshot reaching a reader."""
+    events = list({event.id: event for event in read_events(twitter15)}.values())[: 20 * rate]
+    records, sizes, due = [outgoing(event) for event in events], Counter(), {}
+    for number, event in enumerate(events):
+        sizes[event.cascade] += event.id != event.cascade
+        due.setdefault((event.cascade, f"size:{sizes[event.cascade] + 1}"), number / rate)
+    with scratch_broker() as broker:
+        cluster = broker.cluster(partitions=PARTITIONS)
+        with Worker(cluster, "grow") as worker, Publisher(cluster) as publisher, ThreadPoolExecutor() as pool:
+            worker.wait_ready()
+            began, received = time.monotonic() + 3, []
+
+            def feed() -> None:
+                sent = 0
+                while sent < len(records):
+                    time.sleep(0.005)
+                    until = max(sent, int((time.monotonic() - began) * rate))
+                    publisher.send(records[sent:until])
+                    sent = until
+                wait_drained(cluster)
+
+            feeding = pool.submit(feed)
+            with closing(read_topics(cluster, ["snapshots"])) as batches:
+                while (batch := next(batches)) or not feeding.done():
+                    received += [(time.monotonic() - began, record.value) for record in batch]
+            feeding.result()
+    cuts = [(when, msgspec.json.decode(value)) for when, value in received]
+    delays = [when - due[key] for when, cut in cuts if (key := (cut["cascade"], cut["trigger"])) in due]
+    median, p99 = np.percentile(delays, [50, 99]) * 1_000
+    print(f"{len(delays):,} snapshots at {rate:,} events a second: median {median:.0f} ms, p99 {p99:.0f} ms")
+
+
+@app.command()
+def soak(twitter15: Path, count: int = 10_000_000) -> None:
+    """One long replay: the data set again and again, under new ids and each time later."""
+    events = read_events(twitter15)
+    span, laps = events[-1].time - events[0].time + 1, -(-count // len(events))
+    with scratch_broker() as broker:
+        cluster = broker.cluster(partitions=PARTITIONS)
+        with Worker(cluster, "grow") as worker, Publisher(cluster) as publisher:
+            process = psutil.Process(worker.wait_ready().process.pid)
+
+            def again() -> Iterator[Event]:
+                for lap in range(laps):
+                    yield from (renamed(event, lap, lap * span) for event in events)
+                    wait_drained(cluster)
+                    read, state = worker.metric("turfwatch_events_total"), worker.metric("turfwatch_state_bytes")
+                    memory = process.memory_info().rss >> 20
+                    print(f"{read:12,.0f} events{memory:6} MiB{state / 1e3:8,.0f} kB of table", flush=True)
+
+            replay(publisher, again(), laps * len(events), {})
+            wait_drained(cluster)
+            assert worker.metric("turfwatch_events_total") == laps * len(events)
+
+
+@app.command()
+def faults(seeds: list[int], cascades: int = 100, outage_seconds: float = 180) -> None:
+    """The fault suite, with more cascades and an LLM that is down for minutes."""
+    with scratch_broker() as broker:
+        for seed in seeds:
+            print(f"seed {seed}: all equal:", run_faults(broker, seed, cascades, outage_seconds), flush=True)
+
+
+if __name__ == "__main__":
+    app()
