@@ -1,6 +1,6 @@
 """Opens whatever dumps the user has as one ordered run of events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Self
 
 from detector.errors import TurfwatchError
 from detector.events import Event
-from streams.readers import weibo
+from streams.readers import fakenewsnet, weibo
 from streams.readers.intake import BAD_RECORD, Intake, OnReject, reason_for
 from streams.readers.json_records import is_json, json_records
 from streams.readers.options import Format, ReadOptions
@@ -17,6 +17,7 @@ from streams.readers.pheme import Pheme
 from streams.readers.records import RecordParser
 from streams.readers.sources import OnProgress, Source, Unreadable, walk
 from streams.readers.tables import read_table
+from streams.readers.tree_files import TreeFiles
 from streams.readers.twitter15 import Twitter15
 
 
@@ -89,19 +90,22 @@ class _Reader:
         self._intake = intake
         self._options = options
         self._records = RecordParser(options)
-        self._pheme = Pheme(intake, RecordParser(ReadOptions(Format.TWITTER_V1)))
         self._twitter15 = Twitter15(intake)
+        trees = TreeFiles(intake)
+        # Each says whether a file was one of its own.
+        self._research: dict[Format, Callable[[Source], bool]] = {
+            Format.PHEME: Pheme(intake).read,
+            Format.WEIBO: lambda source: weibo.read(source, intake),
+            Format.TWITTER15: self._twitter15.read,
+            Format.FAKENEWSNET: lambda source: fakenewsnet.read(source, intake, options.format is Format.FAKENEWSNET),
+            Format.TREES: lambda source: trees.read(source, options.format is Format.TREES),
+        }
 
     def read(self, source: Source) -> None:
         asked = self._options.format
-        research = {
-            Format.PHEME: self._pheme.read,
-            Format.WEIBO: lambda source: weibo.read(source, self._intake),
-            Format.TWITTER15: self._twitter15.read,
-        }
-        if any(read(source) for name, read in research.items() if asked in (Format.AUTO, name)):
+        if any(read(source) for name, read in self._research.items() if asked in (Format.AUTO, name)):
             return
-        if asked in research:
+        if asked in self._research:
             raise Unreadable(f"not a file of the {asked} layout")
         if asked is Format.TABLE or (asked is Format.AUTO and not is_json(source.head)):
             read_table(source, self._intake, self._options)

@@ -10,6 +10,7 @@ from detector.events import BadEvent, Event, Kind
 from detector.verdicts import Label
 from streams.readers.intake import Intake
 from streams.readers.json_records import json_records
+from streams.readers.options import Format, ReadOptions
 from streams.readers.pairs import label_named, pairs
 from streams.readers.records import RecordParser
 from streams.readers.sources import Source
@@ -27,9 +28,9 @@ class _Annotation(msgspec.Struct):
 
 
 class Pheme:
-    def __init__(self, intake: Intake, tweets: RecordParser) -> None:
+    def __init__(self, intake: Intake) -> None:
         self._intake = intake
-        self._tweets = tweets
+        self._tweets = RecordParser(ReadOptions(Format.TWITTER_V1))
 
     def read(self, source: Source) -> bool:
         """Says whether the file was one of PHEME's."""

@@ -10,6 +10,7 @@ import io
 import lzma
 import os
 import re
+import struct
 import sys
 import tarfile
 import tempfile
@@ -20,7 +21,7 @@ from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import zstandard
 
@@ -34,6 +35,7 @@ TOO_LONG = f"the record is over the limit of {MAX_RECORD_BYTES // MIB} MiB"
 _CHUNK_BYTES = 256 * 1024
 _HEAD_BYTES = 64 * 1024
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, tarfile.TarError, zipfile.BadZipFile)
+_ZIP_HEADER = struct.Struct("<4s2xHH8xI4xHH")
 _CLUTTER = re.compile(r"(^|/)(\.[^./]|__MACOSX/|(README|LICEN[CS]E)[^/]*$|Thumbs\.db$|desktop\.ini$)", re.IGNORECASE)
 
 
@@ -212,6 +214,9 @@ def _tar_members(source: Source) -> Iterator[tuple[str, Iterator[bytes]]]:
 def _zip_members(source: Source) -> Iterator[tuple[str, Iterator[bytes]]]:
     with tempfile.TemporaryFile() as copy:  # A zip's index is at its end, and a pipe cannot go back.
         copy.writelines(source.chunks)
+        if not zipfile.is_zipfile(copy):
+            yield from _salvaged_members(copy)
+            raise EOFError("the zip has no index")
         with zipfile.ZipFile(copy) as archive:
             if "[Content_Types].xml" in archive.namelist():
                 raise Unreadable("this is a workbook, not text; save it as CSV UTF-8")
@@ -226,6 +231,31 @@ def _zip_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[b
             yield from _chunks(file)
     except RuntimeError:
         raise Unreadable("the zip needs a password or uses a rare method; unpack it first") from None
+
+
+def _salvaged_members(file: IO[bytes]) -> Iterator[tuple[str, Iterator[bytes]]]:
+    """A cut-off zip has lost its index, but each member still follows a header of its own."""
+    start = 0
+    while file.seek(start) >= 0 and len(header := file.read(_ZIP_HEADER.size)) == _ZIP_HEADER.size:
+        magic, flags, method, size, name_size, extra_size = _ZIP_HEADER.unpack(header)
+        if magic != b"PK\x03\x04" or method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            return
+        name = file.read(name_size).decode(errors="replace")
+        start = file.seek(extra_size, os.SEEK_CUR) + size
+        unsized = bool(flags & 8)  # It was written to a pipe, so the next header cannot be found.
+        if not name.endswith("/"):
+            yield name, _salvaged_member(file, sys.maxsize if unsized else size, method == zipfile.ZIP_DEFLATED)
+        if unsized:
+            return
+
+
+def _salvaged_member(file: IO[bytes], size: int, deflated: bool) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    while size and not inflater.eof:
+        if not (bite := file.read(min(size, 16 * 1024))):
+            raise EOFError("the zip ends inside this file")
+        size -= len(bite)
+        yield inflater.decompress(bite) if deflated else bite
 
 
 def _files(path: Path) -> Iterator[tuple[str, int | None]]:

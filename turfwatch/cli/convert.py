@@ -1,6 +1,7 @@
 """`turfwatch convert`"""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 from detector.events import Rejected, encode_event
 from turfwatch.cli.flags import with_settings
-from turfwatch.cli.terminal import err, plain, progress_bars
+from turfwatch.cli.terminal import err, plain, showing_steps
 from turfwatch.settings.reading import ReadingSettings
 
 SHOWN_REJECTS = 20
@@ -28,11 +29,8 @@ def command(
         if len(shown) < SHOWN_REJECTS:
             shown.append(rejected)
 
-    with progress_bars() as bars:
-        task = bars.add_task("Reading", total=None)
-        dump = open_dump(
-            paths, reading.options(), keep, lambda done, total: bars.update(task, completed=done, total=total)
-        )
+    with showing_steps() as progress:
+        dump = open_dump(paths, reading.options(), keep, partial(progress, "Reading"))
     with dump:
         sys.stdout.buffer.writelines(encode_event(event) + b"\n" for event in dump.events())
         sys.stdout.buffer.flush()
