@@ -44,7 +44,6 @@ class Step(msgspec.Struct, frozen=True):
 class Labelling(msgspec.Struct, frozen=True):
     label: Label | None
     in_library: bool  # Whether the library has caught up with `label`.
-    problem: str | None
 
 
 class Brief(msgspec.Struct, frozen=True, kw_only=True):

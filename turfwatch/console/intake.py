@@ -73,11 +73,28 @@ def take(db: Connection, stream: str, records: Iterable[Record], reading: int = 
         refresh_incident(db, incident)
 
 
-def forget(db: Connection, stream: str, reading: int, received: float = 0) -> None:
-    """Drop the records of readings before this one, and those of this one that were received before a time."""
+def has_earlier_readings(db: Connection, stream: str, reading: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM records WHERE stream = ? AND reading < ?", (stream, reading)).fetchone())
+
+
+def drop_earlier_readings(db: Connection, stream: str, reading: int) -> None:
+    """A file was replaced and has been read again: what it no longer holds goes."""
+    _drop(db, stream, "reading < ?", reading)
+
+
+def expire(db: Connection, received_before: float) -> None:
+    """Drop old records, except the evidence of cases that an analyst has acted on."""
+    untouched = (
+        "reading = 0 AND received < ? AND id NOT IN (SELECT case_id FROM actions) "
+        "AND (cascade ISNULL OR cascade NOT IN (SELECT id FROM cascades JOIN actions USING (case_id)))"
+    )
+    for stream in DECODERS:
+        _drop(db, stream, untouched, received_before)
+
+
+def _drop(db: Connection, stream: str, where: str, value: float) -> None:
     gone = db.execute(
-        "DELETE FROM records WHERE stream = ? AND (reading, received) < (?, ?) RETURNING id, cascade",
-        (stream, reading, received),
+        f"DELETE FROM records WHERE stream = ? AND {where} RETURNING id, cascade", (stream, value)
     ).fetchall()
     if stream == "alerts":
         rows = [db.execute("DELETE FROM alerts WHERE id = ? RETURNING incident", (id_,)).fetchall() for id_, _ in gone]

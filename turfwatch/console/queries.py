@@ -130,9 +130,7 @@ def case(db: Connection, id_: str, usual: tuple[Usual, ...] | None = None) -> Ca
         usual = usual_spread(db) if snapshot else ()
     steps = db.execute("SELECT action, note, size, time, undone FROM actions WHERE case_id = ? ORDER BY number", (id_,))
     history = [Step(Action(action), note, size, utc(time), bool(undone)) for action, note, size, time, undone in steps]
-    row = db.execute(
-        "SELECT label, written = version, problem FROM labels WHERE cascade = ?", (found.cascade,)
-    ).fetchone()
+    row = db.execute("SELECT label, written = version FROM labels WHERE cascade = ?", (found.cascade,)).fetchone()
     return Case(
         brief=found,
         alert=alert,
@@ -141,7 +139,7 @@ def case(db: Connection, id_: str, usual: tuple[Usual, ...] | None = None) -> Ca
         usual=usual if snapshot else (),
         related=_related(db, alert) if alert else (),
         history=tuple(history),
-        labelling=Labelling(row[0] and Label(row[0]), bool(row[1]), row[2]) if row else None,
+        labelling=Labelling(row[0] and Label(row[0]), bool(row[1])) if row else None,
     )
 
 

@@ -47,8 +47,7 @@ CREATE TABLE actions (
 CREATE INDEX actions_by_case ON actions (case_id);
 -- A label is owed to the library while `written` is behind `version`. No label means: take it back.
 CREATE TABLE labels (
-    cascade TEXT PRIMARY KEY, label TEXT, version INTEGER NOT NULL DEFAULT 1, written INTEGER NOT NULL DEFAULT 0,
-    problem TEXT
+    cascade TEXT PRIMARY KEY, label TEXT, version INTEGER NOT NULL DEFAULT 1, written INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE announcements (incident TEXT PRIMARY KEY, sent INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
 CREATE INDEX announcements_owed ON announcements (incident) WHERE NOT sent;

@@ -14,7 +14,9 @@ _APPLICATION_ID = int.from_bytes(b"turf")
 
 @contextmanager
 def connect(path: Path | str) -> Iterator[Connection]:
-    with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as db:
+    """A `Path` must exist. A string is one of SQLite's names for a scratch database."""
+    name = f"{path.absolute().as_uri()}?mode=rw" if isinstance(path, Path) else path
+    with closing(sqlite3.connect(name, timeout=60, isolation_level=None, uri=True)) as db:
         db.execute("PRAGMA secure_delete = ON")  # A deleted post's words must not linger in free pages.
         yield db
 
@@ -36,6 +38,7 @@ def create_tables(db: Connection) -> None:
 def prepare(path: Path) -> None:
     """Make the store if it is missing, and refuse a file that is not one of this version."""
     try:
+        path.touch(mode=0o600)
         with connect(path) as db:
             if not db.execute("SELECT 1 FROM sqlite_schema").fetchone():
                 create_tables(db)
@@ -48,5 +51,5 @@ def prepare(path: Path) -> None:
                     "upgrade turfwatch, or name another with --store"
                 )
             db.execute("PRAGMA journal_mode = WAL")
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         raise TurfwatchError(f"cannot open the store {path}: {error}; name another with --store") from None

@@ -39,8 +39,7 @@ def act(db: Connection, case: Brief, action: Action, note: str | None = None) ->
         if label:
             db.execute("INSERT OR IGNORE INTO labels (cascade, label) VALUES (?, ?)", (case.cascade, label))
         db.execute(
-            "UPDATE labels SET label = :label, version = version + 1, problem = NULL "
-            "WHERE cascade = :cascade AND label IS NOT :label",
+            "UPDATE labels SET label = :label, version = version + 1 WHERE cascade = :cascade AND label IS NOT :label",
             {"cascade": case.cascade, "label": label},
         )
     for (incident,) in db.execute("SELECT incident FROM alerts WHERE id = ?", (case.id,)).fetchall():

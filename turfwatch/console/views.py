@@ -29,7 +29,7 @@ def render(template: str, **values: Any) -> str:
 
 def render_standalone(template: str, **values: Any) -> str:
     """A page that needs no other file."""
-    return render(template, stylesheet=Markup((STATIC / "console.css").read_text("utf-8")), **values)
+    return render(template, stylesheet=Markup((STATIC / "evidence.css").read_text("utf-8")), **values)
 
 
 def is_web_link(url: str | None) -> bool:
