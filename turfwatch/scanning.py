@@ -22,6 +22,7 @@ from streams.results import FILES, Record, ResultFolder, Summary
 from streams.scan import Progress, scan_events
 from turfwatch.console.report import write_report
 from turfwatch.judging import open_judge
+from turfwatch.settings.coordination import CoordinationSettings
 from turfwatch.settings.growth import GrowthSettings
 from turfwatch.settings.judging import JudgingSettings
 from turfwatch.settings.llm import LlmSettings
@@ -34,6 +35,7 @@ class ScanSettings(NamedTuple):
     growth: GrowthSettings
     judging: JudgingSettings
     llm: LlmSettings
+    coordination: CoordinationSettings
     reading: ReadingSettings
 
     @classmethod
@@ -59,6 +61,7 @@ def run_scan(
     _check_paths(paths, out)
     growth = settings.growth
     judge = open_judge(settings.judging, settings.llm)
+    coordination = settings.coordination.options()
     follows = read_follows(growth.follows) if growth.follows else {}
     out.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -76,10 +79,12 @@ def run_scan(
         rejects.seek(0)
         for line in rejects:
             results.write(msgspec.json.decode(line, type=Rejected))
-        grower = Grower(growth.windows(), follows or dump.follows, keep_trees=trees)
+        for follower, followed in dump.follows.items():
+            follows.setdefault(follower, set()).update(followed)
+        grower = Grower(growth.windows(), follows, keep_trees=trees)
 
         def open_pipeline(publish: Callable[[Record], None]) -> Pipeline:
-            return Pipeline(grower, publish)
+            return Pipeline(grower, publish, coordination)
 
         tally = scan_events(dump.events(growth.idle), dump.count, open_pipeline, judge, results, progress)
         counts = {"events": dump.count, "rejected": dump.rejected} | tally.counts()

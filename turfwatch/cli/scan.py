@@ -9,6 +9,7 @@ import typer
 from turfwatch.cli.findings import show_findings
 from turfwatch.cli.flags import with_settings
 from turfwatch.cli.terminal import showing_steps
+from turfwatch.settings.coordination import CoordinationSettings
 from turfwatch.settings.growth import GrowthSettings
 from turfwatch.settings.judging import JudgingSettings
 from turfwatch.settings.llm import LlmSettings
@@ -22,6 +23,7 @@ def command(
     growth: GrowthSettings,
     judging: JudgingSettings,
     llm: LlmSettings,
+    coordination: CoordinationSettings,
     reading: ReadingSettings,
     trees: Annotated[bool, typer.Option("--trees", help="Also write each closed cascade's whole tree.")] = False,
 ) -> None:
@@ -30,5 +32,5 @@ def command(
 
     gc.set_threshold(50_000)  # Open cascades are millions of objects, none in a cycle.
     with showing_steps() as progress:
-        summary = run_scan(paths, out, ScanSettings(growth, judging, llm, reading), trees, progress)
+        summary = run_scan(paths, out, ScanSettings(growth, judging, llm, coordination, reading), trees, progress)
     show_findings(out, summary)
