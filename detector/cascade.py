@@ -41,12 +41,12 @@ class Cascade(msgspec.Struct):
             return self.delete(event.id)
         if event.id in self.events or (self.root and event.id == self.id):
             return False
-        if event.text:
+        if text := event.text:
             if event.id in self.deleted:
                 event = _erased(event)
             elif event.id != self.id and not own_words(event):
                 # Of a repost's copy of the text only the mentions matter; the rest would outlive a deleted root.
-                event = replace(event, text=" ".join(f"RT @{handle}" for handle in MENTION.findall(event.text)))
+                event = replace(event, text=" ".join(f"RT @{handle}" for handle in MENTION.findall(text)))
         if event.id == self.id:
             self.root = event
         else:

@@ -100,7 +100,8 @@ class Stream:
     def changes(self, rewriter: Rewriter) -> list[bytes]:
         if not (self._changed or self._new_follows or (self.run and self.grower.now != self._saved_now)):
             return []
-        closed, pieces = [], []
+        closed = []
+        pieces: list[_Piece] = []
         for key in self._changed:
             cascade, saved = self.grower.open.get(key), self._saved.get(key)
             if saved and saved.cascade is not cascade:

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable
+from contextlib import suppress
 from threading import Thread
 from typing import Any, Self, TypeVar
 
+from detector.errors import TurfwatchError
 from detector.events import MAX_EVENT_BYTES, Event, Rejected, encode_event
 from detector.records import encode, stable_id
 from streams.kafka.cluster import Cluster, ensure_topics
@@ -39,9 +41,10 @@ class Publisher:
         self._run(self._start())
         return self
 
-    def __exit__(self, error: object, *_: object) -> None:
-        if error is None:  # Otherwise the client would wait for ever to flush what the broker did not take.
-            self._run(self._sender.stop())
+    def __exit__(self, *_: object) -> None:
+        # After a failed send, the client would wait for ever to flush what the broker did not take.
+        with suppress(TurfwatchError):
+            self._run(asyncio.wait_for(self._sender.stop(), 5))
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def publish(self, records: Iterable[Event | Rejected]) -> None:

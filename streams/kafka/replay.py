@@ -83,7 +83,8 @@ def _paced(events: Iterator[Event], speed: float) -> Iterator[tuple[list[Event],
     ticked, reached = began, start
     while upcoming:
         wall = time.monotonic()
-        now, batch = start + (wall - began) * speed, []
+        now = start + (wall - began) * speed
+        batch: list[Event] = []
         while upcoming and upcoming.time <= now and len(batch) < BATCH_EVENTS:
             batch.append(upcoming)
             reached, upcoming = max(reached, upcoming.time), next(events, None)

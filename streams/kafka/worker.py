@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from detector.errors import TurfwatchError
 from streams import metrics
@@ -38,7 +39,8 @@ async def _run(cluster: Cluster, plan: Plan, health: Health) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopped.set)
     failed: asyncio.Future[None] = loop.create_future()
-    waits = [failed, asyncio.create_task(_work(cluster, plan, health, failed)), asyncio.create_task(stopped.wait())]
+    working = asyncio.create_task(_work(cluster, plan, health, failed))
+    waits: list[asyncio.Future[Any]] = [failed, working, asyncio.create_task(stopped.wait())]
     for ended in (await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED))[0]:
         ended.result()
     await asyncio.gather(*(runner.stop() for runner in health.runners))

@@ -13,6 +13,7 @@ import typer
 from detector.errors import TurfwatchError
 from turfwatch.cli.flags import with_settings
 from turfwatch.cli.terminal import err, plain
+from turfwatch.settings.coordination import CoordinationSettings
 from turfwatch.settings.growth import GrowthSettings
 from turfwatch.settings.judging import JudgingSettings
 from turfwatch.settings.kafka import KafkaSettings, MetricsSettings, WorkerSettings
@@ -39,6 +40,7 @@ def command(
     judging: JudgingSettings,
     llm: LlmSettings,
     reading: ReadingSettings,
+    coordination: CoordinationSettings,
     trees: Annotated[bool, typer.Option("--trees", help="For grow: write closed trees to PREFIX.trees.")] = False,
 ) -> None:
     """Run one role on Kafka until it is stopped. Every role takes every setting, and uses those that concern it."""

@@ -32,7 +32,7 @@ Mechanism = Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Before
 
 class KafkaSettings(Settings):
     broker: Annotated[tuple[Annotated[str, AfterValidator(_address)], ...], CommaList] = Field(
-        None, description="HOST:PORT of a Kafka broker, or several with commas."
+        default=(), description="HOST:PORT of a Kafka broker, or several with commas."
     )
     prefix: TopicName = Field("turfwatch", description="Begins the name of every topic and consumer group.")
     partitions: PositiveInt = Field(8, description="Of the topics that it creates: the most workers a role can use.")
@@ -89,7 +89,7 @@ class MetricsSettings(Settings):
     )
     metrics_host: str = Field("127.0.0.1", description="The address to serve them on.")
     metrics_tags: Annotated[tuple[str, ...], CommaList] = Field(
-        None, description="Count alerts under each of these hashtags."
+        default=(), description="Count alerts under each of these hashtags."
     )
 
 
