@@ -18,7 +18,7 @@ from detector.errors import TurfwatchError
 from detector.events import MAX_EVENT_BYTES, BadEvent, Event
 from detector.records import encode
 
-MEMORY_LIMIT = "160MB"
+MEMORY_LIMIT = "128MB"
 # DuckDB holds rows by the thousand, so long events would break its memory limit. They wait in a file of their own.
 _INLINE_BYTES = 2048
 _TIMES_SPELLED_BYTES = 64  # Room for the longer spelling of times on the wire.
@@ -120,11 +120,12 @@ class Ordering:
         config: dict[str, Any] = {
             "threads": 1,
             "memory_limit": MEMORY_LIMIT,
+            "temp_directory": str(Path(self._folder.name, "spill")),  # Tables and sorts past the limit go here.
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
         }
-        self._db = duckdb.connect(Path(self._folder.name, "events.duckdb"), config=config)
+        self._db = duckdb.connect(config=config)
 
     def add(self, event: Event) -> None:
         line = encode(event)

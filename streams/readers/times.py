@@ -24,7 +24,7 @@ _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 def in_range(seconds: float) -> float:
     if not 0 <= seconds <= LAST_SECOND:
         raise BadEvent("the time is outside the years 1970 to 9999")
-    return round(float(seconds), 6)
+    return float(seconds) if seconds % 1 == 0 else round(seconds, 6)  # Rounding is slow, and seldom needed.
 
 
 def twitter_time(text: str) -> float:

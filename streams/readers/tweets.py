@@ -22,11 +22,11 @@ class Entities(msgspec.Struct, gc=False):
 
 def outside_links(urls: Iterable[str | None]) -> tuple[str, ...]:
     """A tweet also links to its own photos and to what it quotes, which is not sharing a link."""
-    return tuple(dict.fromkeys(url for url in urls if url and not _OWN_PAGE.match(url)))
+    return tuple({url: None for url in urls if url and not _OWN_PAGE.match(url)})
 
 
 def links_in(entities: Entities | None) -> tuple[str, ...]:
-    return outside_links(url.expanded_url or url.url for url in entities.urls) if entities and entities.urls else ()
+    return outside_links([url.expanded_url or url.url for url in entities.urls]) if entities and entities.urls else ()
 
 
 def unescape(text: str | None) -> str | None:
