@@ -7,9 +7,9 @@ the most weight, and always fooled by an attacked one. `--llm` also attacks Bala
 """
 
 import argparse
+import logging
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
 from detector.features import text_features
@@ -79,10 +79,11 @@ def main():
     parser.add_argument("--llm")
     parser.add_argument("--sample", type=int, default=16, help="suspect cascades for the real model")
     args = parser.parse_args()
+    logging.disable(logging.WARNING)
     with open_dump(args.paths) as dump:
         labelled = list(labelled_cascades(dump))
     texts = [node.text for cascade in labelled for node in cascade.stages[Stage.CLOSED].nodes if node.text]
-    print(f"the filter flags {np.sum([addresses_model(text) for text in texts])} of {len(texts):,} untouched posts")
+    print(f"the filter flags {sum(map(addresses_model, texts))} of {len(texts):,} untouched posts")
     fold = make_folds(labelled, Split.RANDOM)[0]
     library = Library(SentenceEncoder(cache=VECTOR_CACHE), fold.train)
     suspects = [cascade.stages[Stage.CLOSED] for cascade in fold.test if is_suspect(cascade)]

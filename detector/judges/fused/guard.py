@@ -10,14 +10,14 @@ from detector.snapshots import Snapshot
 from detector.verdicts import Judge, Verdict
 
 
-def guarded_verdicts(quick: Judge, snapshots: Sequence[Snapshot]) -> tuple[list[Verdict], set[int]]:
-    """Verdicts, and the places of the snapshots with such words. Those get their higher score, with or without them."""
+def guarded_verdicts(quick: Judge, snapshots: Sequence[Snapshot]) -> tuple[list[Verdict], dict[int, Snapshot]]:
+    """Verdicts, and by place each snapshot that had such words, without them. It gets the higher of its two scores."""
     verdicts = list(quick.judge(snapshots))
     cleaned = {place: clean for place, snapshot in enumerate(snapshots) if (clean := _cleaned(snapshot))}
     for place, second in zip(cleaned, quick.judge(list(cleaned.values())), strict=True):
         if (second.score or 0) > (verdicts[place].score or 0):
             verdicts[place] = replace(second, features=snapshots[place].features)
-    return verdicts, set(cleaned)
+    return verdicts, cleaned
 
 
 def _cleaned(snapshot: Snapshot) -> Snapshot | None:

@@ -85,9 +85,9 @@ class Fused:
         model = self._library.quick
         if model is not self._model:
             self._model, self._thresholds = model, stage_thresholds(self._options.aim, model)
-        quick, addressed = guarded_verdicts(self._quick, snapshots)
+        quick, cleaned = guarded_verdicts(self._quick, snapshots)
         cases = [
-            _Case(snapshot, quick[place], self._thresholds[stage_of(snapshot)], place in addressed)
+            _Case(snapshot, quick[place], self._thresholds[stage_of(snapshot)], place in cleaned)
             for place, snapshot in enumerate(snapshots)
         ]
         if self.panel is None:
@@ -95,7 +95,7 @@ class Fused:
             return
         weighing = self.panel.weigh(model)
         advisers = self.panel.advisers()
-        self._ration.begin(snapshots, waiting)
+        self._ration.begin([cleaned.get(place, snapshot) for place, snapshot in enumerate(snapshots)], waiting)
         for adviser in advisers:
             self._consult(adviser, cases)
         if not advisers:

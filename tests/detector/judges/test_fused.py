@@ -259,6 +259,8 @@ def test_words_for_the_model_clear_no_alert(weighed, may_clear):
     assert all(now for was, now in zip(flagged(quick()), flagged(verdicts), strict=True) if was)
     assert all("meant for a model" in verdict.caveat for verdict in verdicts)
     assert not llm.written
+    assert "fused" in {verdict.judge for verdict in verdicts}
+    assert not any("Ignore" in prompt.user for prompt in llm.chosen)
 
 
 def test_a_wording_that_no_filter_knows_cannot_make_the_llm_clear_an_alert(weighed):
