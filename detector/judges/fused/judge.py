@@ -130,11 +130,12 @@ class Fused:
     def _opinions(self, case: _Case) -> dict[str, float]:
         opinions = {said.judge: said.score for said in case.advice if said.score is not None and not said.fallback}
         known = self._open.get(case.snapshot.cascade)
-        if known and known.size <= case.snapshot.size:
-            for name, earlier in known.opinions.items():
-                if name not in opinions or (earlier > opinions[name] and not self._may_clear(case)):
-                    opinions[name] = earlier
-        return opinions
+        if not known or not known.opinions or known.size > case.snapshot.size:
+            return opinions
+        if self._may_clear(case):
+            return known.opinions | opinions
+        # Nor may an adviser take back an alert that it raised: a new reply could have talked it round.
+        return {name: max(earlier, opinions.get(name, 0)) for name, earlier in known.opinions.items()}
 
     def _conclude(self, case: _Case, advisers: Sequence[Adviser]) -> Verdict:
         snapshot, quick = case.snapshot, case.quick

@@ -207,6 +207,16 @@ def test_an_alert_that_the_llm_raised_outlives_the_budget(weighed):
     assert (first.label, later.label, later.usage.calls) == (Label.SUSPECT, Label.SUSPECT, 0)
 
 
+@pytest.mark.parametrize(("may_clear", "label"), [(False, Label.SUSPECT), (True, Label.ORGANIC)])
+def test_the_llm_takes_back_its_own_alert_only_if_it_may_clear(weighed, may_clear, label):
+    llm = ScriptedLlm(strong)
+    judge = weighed(llm, options=replace(HIGH, may_clear=may_clear))
+    (first,) = judge.judge([near_miss()])
+    llm.belief = lambda post: 0.0
+    (later,) = judge.judge([grown(near_miss())])
+    assert (first.label, later.label) == (Label.SUSPECT, label)
+
+
 def test_a_thin_budget_is_spread_over_the_snapshots_still_to_come(weighed):
     judge = weighed(ScriptedLlm(strong), Budget(6))
     calls = [sum(v.usage.calls for v in judge.judge(UNSEEN[at : at + 10], 190 - at)) for at in range(0, 200, 10)]
