@@ -1,4 +1,4 @@
-"""python -m benchmarks.kafka speed|recovery|latency|soak TWITTER15, or faults: the workers on a real broker.
+"""python -m benchmarks.kafka --help: speed, recovery, latency, a soak and faults, on a real broker.
 
 It starts its own broker. A process's CPU time is counted less that of the same command started on no input.
 """
@@ -28,10 +28,10 @@ from streams.kafka.publisher import Publisher, outgoing
 from streams.kafka.reader import read_topics
 from streams.kafka.replay import replay
 from streams.readers.dump import open_dump
-from tests.broker import Broker
+from tests.broker import Broker, wait_for
 from tests.streams.kafka.faults import run_faults
-from tests.streams.kafka.support import Worker, send, stored, wait_drained
-from tests.support import PROGRAM
+from tests.streams.kafka.support import Worker, lag, published, send, stored, wait_drained
+from tests.support import PROGRAM, SMALL_LLM
 
 PARTITIONS = 8
 PLAIN_FAUST_EVENTS = 30_000
@@ -185,6 +185,24 @@ def soak(twitter15: Path, count: int = 10_000_000) -> None:
             replay(publisher, again(), laps * len(events), {})
             wait_drained(cluster)
             assert worker.metric("turfwatch_events_total") == laps * len(events)
+
+
+@app.command()
+def verdicts(dump: Path, library: Path, min_size: int, llm: str = SMALL_LLM) -> None:
+    """The whole flow as a user runs it, with a real LLM: each cascade of at least MIN_SIZE is judged as it closes."""
+    with scratch_broker() as broker:
+        cluster = broker.cluster()
+        growing = "--sizes", "none", "--ages", "none", "--min-size", min_size
+        judging = "--judge", "balanced-rag", "--library", library, "--llm", llm
+        with Worker(cluster, "grow", *growing), Worker(cluster, "judge", *judging) as judge:
+            judge.wait_ready()
+            command = [*PROGRAM, "replay", dump, "--broker", broker.address, "--prefix", cluster.prefix]
+            subprocess.run(command, check=True)
+            wait_drained(cluster)
+            wait_for(lambda: judge.wait_ready() and not lag(cluster, "judge", "snapshots"), "the verdicts", 3_600)
+        found, alerts = published(cluster, "verdicts").values(), published(cluster, "alerts")
+    print(f"{len({verdict.cascade for verdict in found})} cascades, {len(alerts)} alerts")
+    print(Counter((v.judge, v.versions.get("llm"), v.score_source, len(v.examples), v.label.value) for v in found))
 
 
 @app.command()

@@ -2,7 +2,7 @@
 # Runs one real Apache Kafka node on loopback, in the foreground. It needs Java 17 or newer, and Maven the first time.
 #
 #   scripts/kafka.sh [PORT [FOLDER [SETTING=VALUE]...]]   the controller takes PORT + 1
-#   scripts/kafka.sh --fetch                              only download
+#   scripts/kafka.sh --fetch                              only download, and print where to
 #
 # FOLDER keeps the topics between runs. The settings are added to the broker's own, and override them.
 set -eu
@@ -36,7 +36,7 @@ POM
     [ -d "$jars" ] || mv "$part/jars" "$jars"
     rm -rf "$part"
 fi
-[ "${1:-}" = --fetch ] && exit 0
+[ "${1:-}" = --fetch ] && exec echo "$jars"
 
 port=${1:-9092}
 folder=${2:-$cache/kafka-data-$port}

@@ -61,6 +61,11 @@ class Broker:
         self._process.kill()
         self._process.wait()
 
+    def add_scram_user(self, name, password):
+        tool = ["java", "-XX:TieredStopAtLevel=1", "-cp", f"{_fetch().stdout.strip()}/*", "kafka.admin.ConfigCommand"]
+        change = ["--alter", "--user", name, "--add-config", f"SCRAM-SHA-512=[password={password}]"]
+        subprocess.run([*tool, "--bootstrap-server", self.address, *change], check=True, capture_output=True)
+
     def _listening(self):
         assert self._process.poll() is None, (self.folder / "log").read_text()[-2_000:]
         with socket.socket() as probe:

@@ -8,7 +8,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,11 +60,7 @@ class Runner:
         @app.agent(app.fetches(), name=job.name)
         async def agent(fetches: Any) -> None:
             async for fetch in fetches:
-                try:
-                    await self._handle(fetch)
-                except Exception as error:  # Faust would skip the batch and go on.
-                    self._fail(error)
-                    return
+                await self._handle(fetch)
                 fetch.done.set()
 
         app.on_partitions_revoked.connect(self._drain)
@@ -82,7 +79,7 @@ class Runner:
             await asyncio.sleep(min(self.job.save_seconds, 1))
             if self._starting.done():
                 self._starting.result()
-            async with self._lock:
+            async with self._working():
                 if self.ready:
                     await self._publish(await asyncio.to_thread(self._idle))
                     await self._save_if_due()
@@ -94,20 +91,23 @@ class Runner:
         if self._term:  # All is saved, so a failure to leave only makes the others wait.
             await asyncio.wait([asyncio.create_task(self._app.leave())], timeout=5)
 
-    def _fail(self, error: Exception) -> None:
-        self._term = None
-        if not self._failed.done():
-            self._failed.set_exception(error)
+    @asynccontextmanager
+    async def _working(self) -> AsyncIterator[None]:
+        """One thing at a time, and nothing more after an error. Faust would skip the batch and go on."""
+        async with self._lock:
+            try:
+                yield
+            except Exception as error:
+                self._stopping, self._term = True, None
+                if not self._failed.done():
+                    self._failed.set_exception(error)
 
     async def _drain(self, *_: Any, **__: Any) -> None:
         """Save what is done before the partitions move. A step that outlasts this is done again by their next owner."""
 
         async def save() -> None:
-            try:
-                async with self._lock:
-                    await self._save()
-            except Exception as error:
-                self._fail(error)
+            async with self._working():
+                await self._save()
 
         await asyncio.wait([asyncio.create_task(save())], timeout=DRAIN_SECONDS)
 
@@ -145,7 +145,7 @@ class Runner:
         return [record for partition in self.partitions.values() for record in partition.stage.idle()]
 
     async def _handle(self, fetch: Fetch) -> None:
-        async with self._lock:
+        async with self._working():
             steps, more = self._steps(fetch), True
             while more and self.ready and fetch.term == self._term:
                 outputs, more = await asyncio.to_thread(_gather, steps)
@@ -158,6 +158,8 @@ class Runner:
         for number, records in fetch.records.items():
             partition = self.partitions[number]
             waiting -= len(records)
+            if partition.offset and (missing := records[0].offset - partition.offset) > 1:  # One can be a marker.
+                log.warning("%d records of %s:%d were removed before they were read", missing, self.job.source, number)
             for outputs, offset in partition.stage.process(records, waiting):
                 partition.mid_step = offset is None
                 partition.offset = partition.offset if offset is None else offset

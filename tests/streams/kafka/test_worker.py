@@ -2,6 +2,7 @@ import json
 import os
 import ssl
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -162,8 +163,10 @@ def test_tls_and_sasl_and_readiness_when_the_broker_goes(tmp_path, monkeypatch):
         )
         (tmp_path / f"{name}.pem").write_bytes(pkcs8 + leaf.cert_chain_pems[0].bytes())
     login = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_watcher="open sesame";'
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
     settings = (
-        "sasl.enabled.mechanisms=PLAIN",
+        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512",
+        f"listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={scram}",
         f"listener.name.sasl_ssl.plain.sasl.jaas.config={login}",
         "listener.name.sasl_ssl.ssl.client.auth=required",
         *(f"ssl.{store}.type=PEM" for store in ("keystore", "truststore")),
@@ -173,22 +176,15 @@ def test_tls_and_sasl_and_readiness_when_the_broker_goes(tmp_path, monkeypatch):
     context = ssl.create_default_context(cafile=tmp_path / "ca.pem")
     context.load_cert_chain(tmp_path / "client.pem")
     cluster = Cluster((f"127.0.0.1:{port}",), "safe", 2, None, context, "PLAIN", "watcher", "open sesame")
-    flags = (
-        "--tls-ca",
-        tmp_path / "ca.pem",
-        "--tls-cert",
-        tmp_path / "client.pem",
-        "--sasl",
-        "plain",
-        "--sasl-username",
-        "watcher",
-    )
+    flags = ["--tls-ca", tmp_path / "ca.pem", "--tls-cert", tmp_path / "client.pem"]
+    flags += ["--sasl", "scram-sha-512", "--sasl-username", "watcher"]
     env, events = os.environ | {"TURFWATCH_SASL_PASSWORD": "open sesame"}, synthetic(5, cascades=10)
     with (
         Broker(tmp_path / "kafka", *settings, listeners=[f"SASL_SSL://127.0.0.1:{port}"]) as broker,
-        Worker(cluster, "grow", *flags, env=env) as worker,
+        ExitStack() as stack,
     ):
-        worker.wait_ready()
+        broker.add_scram_user("watcher", "open sesame")
+        worker = stack.enter_context(Worker(cluster, "grow", *flags, env=env)).wait_ready()
         send(cluster, events)
         wait_drained(cluster)
         assert published(cluster, "snapshots") == embedded(events, Windows())["snapshots"]
