@@ -7,7 +7,6 @@ It can be shared between threads, and goes on answering while one of them refits
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
-from hashlib import blake2b
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +16,7 @@ from detector.errors import TurfwatchError
 from detector.examples import Encoder, Labelled, Neighbour, Retrieval
 from detector.judges.quick.inputs import post_text
 from detector.judges.quick.model import QuickModel
-from detector.records import encode, stable_id
+from detector.records import stable_id
 from detector.snapshots import Snapshot
 from detector.stages import Stage, stage_of
 from detector.verdicts import Example, Label
@@ -43,6 +42,7 @@ class Library:
         self._complaint: str | None = None
         self._shelves: dict[Stage, dict[Label, Shelf]] = {}
         self._examples: Entries = {}  # By cascade: the entries that count.
+        self._quick: QuickModel | None = None
         self._hold(self._enter(labelled, analyst=False), None)
 
     @classmethod
@@ -158,8 +158,11 @@ class Library:
         if any(cascade.label not in OPPOSITE for cascade in cascades):
             raise TurfwatchError("an example's label must be suspect or organic")
         vectors = self.encoder.encode([post_text(cascade.stages[Stage.CLOSED]) for cascade in cascades])
-        keys = [blake2b(encode((analyst, cascade)), digest_size=12).hexdigest() for cascade in cascades]
-        return {key: Entry(key, analyst, *rest) for key, *rest in zip(keys, vectors, cascades, strict=True)}
+        entries = (
+            Entry(stable_id(analyst, cascade), analyst, vector, cascade)
+            for vector, cascade in zip(vectors, cascades, strict=True)
+        )
+        return {entry.key: entry for entry in entries}
 
     def _hold(self, entries: Entries, quick: QuickModel | None) -> None:
         with self._lock:

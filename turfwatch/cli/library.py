@@ -12,6 +12,7 @@ import typer
 from detector.errors import TurfwatchError
 from detector.events import Rejected
 from detector.verdicts import Label
+from streams.readers.options import ReadOptions
 from turfwatch.cli.flags import with_settings
 from turfwatch.cli.terminal import err, plain, showing_steps
 from turfwatch.cli.terminal import out as terminal
@@ -52,7 +53,8 @@ def build(
     """Embed labelled cascades, and fit the quick judge on them."""
     _check_folder(out)
     with showing_steps() as progress:
-        library = _build(_read(paths, reading, progress, labels, follows, without or ()), out, encoding, progress)
+        cascades = _read(paths, reading.options(), progress, labels, follows, without or ())
+        library = _build(cascades, out, encoding, progress)
     _describe(library, out)
 
 
@@ -72,7 +74,7 @@ def pheme(
     with showing_steps() as progress, tempfile.TemporaryDirectory() as scratch:
         archive = Path(scratch) / "pheme.tar.bz2"
         download(url or ARCHIVE, archive, partial(progress, "Downloading"))
-        cascades = _read([archive], ReadingSettings(), progress, without=without or ())
+        cascades = _read([archive], ReadOptions(), progress, without=without or ())
         if not without and len(cascades) != THREADS:
             err.print(f"The archive has {len(cascades):,} labelled threads, where the published one has {THREADS:,}.")
         library = _build(cascades, out, encoding, progress)
@@ -90,7 +92,7 @@ def add(
     library = Library.open(folder.library)
     before = len(library)
     with showing_steps() as progress:
-        cascades = _read(paths, reading, progress, labels, follows)
+        cascades = _read(paths, reading.options(), progress, labels, follows)
         progress("Embedding and fitting", 0, None)
         library.add(cascades)
     terminal.print(f"Added {len(library) - before:,}; {before + len(cascades) - len(library):,} were there already.")
@@ -119,7 +121,7 @@ def _check_folder(folder: Path) -> None:
 
 def _read(
     paths: Sequence[Path],
-    reading: ReadingSettings,
+    options: ReadOptions,
     progress: Progress,
     labels: Path | None = None,
     follows: Path | None = None,
@@ -138,9 +140,9 @@ def _read(
 
     barred: set[str] = set()
     if without:
-        with open_dump(without, reading.options(), on_progress=partial(progress, "Reading what to leave out")) as other:
+        with open_dump(without, options, on_progress=partial(progress, "Reading what to leave out")) as other:
             barred = {events[0].cascade for events in other.cascades()}
-    with open_dump(paths, reading.options(), keep, partial(progress, "Reading")) as dump:
+    with open_dump(paths, options, keep, partial(progress, "Reading")) as dump:
         cascades = []
         for cascade in labelled_cascades(dump, given, followed):
             cascades.append(cascade)
