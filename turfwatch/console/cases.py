@@ -65,6 +65,7 @@ class Brief(msgspec.Struct, frozen=True, kw_only=True):
 
 class Incident(msgspec.Struct, frozen=True):
     id: str
+    state: Standing
     urgency: float
     cascades: int
     groups: int

@@ -44,7 +44,8 @@ def check(request: Request, token: str | None) -> None:
         raise HTTPException(403, "Without a token the console answers only to localhost.")
     if request.method not in ("GET", "HEAD"):
         _check_write(request)
-    if token is None or request.url.path == "/sign-in" or request.url.path.startswith("/static/"):
+    path = request.scope["path"]  # What the router sees; `request.url` is put together from the Host header.
+    if token is None or path == "/sign-in" or path.startswith("/static/"):
         return
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     if not (

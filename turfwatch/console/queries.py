@@ -58,7 +58,8 @@ def incidents(db: Connection, wanted: Filter, limit: int, offset: int = 0) -> li
         tests.append(f"id IN (SELECT incident FROM alerts WHERE {' AND '.join(['instr(words, ?)'] * len(words))})")
         values += words
     if tag := wanted.tag.strip().lstrip("#").casefold():
-        tests.append("id IN (SELECT incident FROM alerts WHERE instr(tags, ?))")
+        # A tag is usually common, so this fills a page early; a searched word is usually rare, so that scans once.
+        tests.append("EXISTS (SELECT 1 FROM alerts WHERE incident = incidents.id AND instr(tags, ?))")
         values.append(f" {tag} ")
     order = "time" if wanted.sort == "time" else "urgency"
     return select_incidents(db, " AND ".join(tests) or "1", values, order, limit, offset)
@@ -68,11 +69,15 @@ def select_incidents(
     db: Connection, where: str, values: Sequence[Any], order: str, limit: int, offset: int = 0
 ) -> list[Incident]:
     rows = db.execute(
-        f"SELECT id, urgency, cascades, groups, lead FROM incidents WHERE {where} "
+        f"SELECT id, state, urgency, cascades, groups, lead FROM incidents WHERE {where} "
         f"ORDER BY {order} DESC, id LIMIT ? OFFSET ?",
         (*values, limit, offset),
     ).fetchall()
-    return [Incident(*row[:-1], lead) for row in rows if (lead := brief(db, row[-1]))]
+    return [
+        Incident(id_, Standing(state), urgency, cascades, groups, lead)
+        for id_, state, urgency, cascades, groups, lead_id in rows
+        if (lead := brief(db, lead_id))
+    ]
 
 
 def largest(db: Connection, limit: int, offset: int = 0) -> list[Brief]:
@@ -103,7 +108,7 @@ def brief(db: Connection, id_: str) -> Brief | None:
     else:
         return None
     if decided := decision(db, id_):
-        fields |= {"state": decided[0], "grown": max(fields["size"] - decided[1], 0)}
+        fields |= {"state": decided.standing, "grown": max(fields["size"] - decided.size, 0)}
     return Brief(id=id_, **fields)
 
 

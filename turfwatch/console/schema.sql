@@ -40,9 +40,10 @@ CREATE TRIGGER count_out AFTER DELETE ON incidents BEGIN
 END;
 
 -- What no source can give back: the analysts' work, and what has been done about it.
+-- `covers` lists the alerts that were in the case's incident at the time, in JSON.
 CREATE TABLE actions (
     number INTEGER PRIMARY KEY, case_id TEXT NOT NULL, action TEXT NOT NULL, note TEXT, size INTEGER NOT NULL,
-    time REAL NOT NULL, undone INTEGER NOT NULL DEFAULT 0
+    time REAL NOT NULL, covers TEXT NOT NULL, undone INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX actions_by_case ON actions (case_id);
 -- A label is owed to the library while `written` is behind `version`. No label means: take it back.

@@ -77,9 +77,11 @@ def _latest_results() -> Path:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise TurfwatchError(f"cannot listen on {host}, port {port}: {error.strerror}; try --host or --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else a small answer waits 40 ms for an ACK.
+    return listener
 
 
 def _url(host: str, port: int) -> str:

@@ -8,7 +8,7 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import Connection
@@ -32,7 +32,7 @@ QUIET_SECONDS = 300
 KEEP_SECONDS = 30 * 86_400
 _HEARTBEAT_SECONDS = 60
 _BATCH_BYTES = 1 << 20
-_TAIL_BYTES = 4_096
+_TAIL_BYTES = 1_024
 
 
 class Feed(msgspec.Struct, frozen=True):
@@ -117,7 +117,7 @@ class FolderSource(Source):
         summary = self._summary()
         if summary is None:
             running = any(self._folder.glob("*.jsonl"))
-            return Feed("reading", "A run is under way") if running else Feed("waiting", "Waiting for results")
+            return Feed("reading", "A run has not finished") if running else Feed("waiting", "Waiting for results")
         beat, now = summary.feed, datetime.now(UTC)
         if beat is None:
             feed = Feed("finished", "A finished scan")
@@ -136,7 +136,7 @@ class FolderSource(Source):
             return None
 
     def follow(self, db: Connection, stop: Event) -> None:
-        # A file is held open for as long as it is followed, so that no successor can be given its inode.
+        # Each file is held open until its name has been opened again, so that no successor can be given its inode.
         files: dict[str, BinaryIO] = {}
         try:
             while not stop.is_set():
@@ -171,23 +171,14 @@ class FolderSource(Source):
 
     def _find(self, stream: str, files: dict[str, BinaryIO], saved: _Place) -> _Place:
         """Where to go on: the saved place, or the start of a new reading if the file is another now."""
-        path = self._folder / f"{stream}.jsonl"
-        held = files.get(stream)
-        try:
-            status = path.stat()
-            if held and status.st_ino == saved.inode and status.st_size >= saved.offset:
-                return saved
-            file = files[stream] = path.open("rb")
-        except FileNotFoundError:
-            files.pop(stream, None)
-            return _Place(saved.reading + 1) if saved.inode else saved
-        finally:
-            if held and held is not files.get(stream):
-                held.close()
+        with files.pop(stream, nullcontext()):
+            try:
+                file = files[stream] = (self._folder / f"{stream}.jsonl").open("rb")
+            except FileNotFoundError:
+                return _Place(saved.reading + 1) if saved.inode else saved
         inode = os.fstat(file.fileno()).st_ino
-        if not held and (inode, _tail(file, saved.offset)) == (saved.inode, saved.tail):
-            return saved
-        return _Place(saved.reading + 1, inode)
+        same = (inode, _tail(file, saved.offset)) == (saved.inode, saved.tail)
+        return saved if same else _Place(saved.reading + 1, inode)
 
 
 def _read(file: BinaryIO, place: _Place) -> list[bytes]:
@@ -200,8 +191,7 @@ def _read(file: BinaryIO, place: _Place) -> list[bytes]:
             break
         lines.append(line)
         place.offset += len(line)
-    if lines:
-        place.tail = _tail(file, place.offset)
+    place.tail = _tail(file, place.offset)
     return lines
 
 

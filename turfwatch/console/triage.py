@@ -1,11 +1,14 @@
 """Analysts' decisions, and the queue that follows from them.
 
 Actions are only ever added; undoing one marks it. A case stands as its latest decision that is not undone, and an
-incident stands as its lead. Only a cascade is labelled: that accounts act together says nothing of what they post.
+incident stands as its lead, until an alert joins it that the analyst cannot have seen. Only a cascade is labelled:
+that accounts act together says nothing of what they post.
 """
 
+import json
 import time
 from sqlite3 import Connection
+from typing import NamedTuple
 
 from detector.verdicts import Label
 from turfwatch.console.cases import Action, Brief, Standing
@@ -14,13 +17,19 @@ _STANDINGS = {Action.CONFIRM: Standing.CONFIRMED, Action.DISMISS: Standing.DISMI
 _LABELS = {Standing.CONFIRMED: Label.SUSPECT, Standing.DISMISSED: Label.ORGANIC}
 
 
-def decision(db: Connection, case: str) -> tuple[Standing, int] | None:
-    """What an analyst decided, and how large the case was then."""
+class Decision(NamedTuple):
+    standing: Standing
+    size: int  # Of the case, at the time.
+    covers: str
+
+
+def decision(db: Connection, case: str) -> Decision | None:
     row = db.execute(
-        "SELECT action, size FROM actions WHERE case_id = ? AND action != 'note' AND NOT undone ORDER BY number DESC",
+        "SELECT action, size, covers FROM actions WHERE case_id = ? AND action != 'note' AND NOT undone "
+        "ORDER BY number DESC LIMIT 1",
         (case,),
     ).fetchone()
-    return (_STANDINGS[row[0]], row[1]) if row else None
+    return Decision(_STANDINGS[row[0]], row[1], row[2]) if row else None
 
 
 def act(db: Connection, case: Brief, action: Action, note: str | None = None) -> None:
@@ -30,12 +39,14 @@ def act(db: Connection, case: Brief, action: Action, note: str | None = None) ->
         db.execute(f"UPDATE actions SET undone = 1 WHERE number = ({latest})", (case.id,))
     else:
         db.execute(
-            "INSERT INTO actions (case_id, action, note, size, time) VALUES (?, ?, ?, ?, ?)",
-            (case.id, action, note, case.size, time.time()),
+            "INSERT INTO actions (case_id, action, note, size, time, covers) "
+            "SELECT ?, ?, ?, ?, ?, json_group_array(id) FROM alerts "
+            "WHERE incident = (SELECT incident FROM alerts WHERE id = ?)",
+            (case.id, action, note, case.size, time.time(), case.id),
         )
     if case.cascade is not None:
         decided = decision(db, case.id)
-        label = _LABELS.get(decided[0]) if decided else None
+        label = _LABELS.get(decided.standing) if decided else None
         if label:
             db.execute("INSERT OR IGNORE INTO labels (cascade, label) VALUES (?, ?)", (case.cascade, label))
         db.execute(
@@ -53,12 +64,18 @@ def refresh_incident(db: Connection, incident: str) -> None:
         "ORDER BY open DESC, kind = 'cascade', id != incident, urgency DESC, id",
         (incident,),
     ).fetchall()
-    db.execute("DELETE FROM incidents WHERE id = ?", (incident,))
+    before = db.execute("DELETE FROM incidents WHERE id = ? RETURNING state", (incident,)).fetchall()
     if not members:
         return
     lead, _, is_open, _, _ = members[0]
-    decided = decision(db, lead)
-    state = decided[0] if decided else Standing.NEW if is_open else Standing.CLEARED
+    members = [member for member in members if member[2] == is_open]
+    state = Standing.NEW if is_open else Standing.CLEARED
+    if decided := decision(db, lead):
+        unseen = {member[0] for member in members[1:]}.difference(json.loads(decided.covers))
+        if not is_open or all(decision(db, id_) for id_ in unseen):
+            state = decided.standing
+        elif before != [(Standing.NEW,)]:
+            db.execute("DELETE FROM announcements WHERE incident = ?", (incident,))
     cascades = [urgency for _, kind, _, urgency, _ in members if kind == "cascade"]
     groups = [urgency for _, kind, _, urgency, _ in members if kind != "cascade"]
     urgency = max(cascades, default=0) + max(groups, default=0)

@@ -63,7 +63,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for filter_ in ("number", "counted", "score", "span", "moment", "window", "features", "clip"):
+    for filter_ in ("number", "counted", "score", "span", "odds", "moment", "window", "features", "clip"):
         environment.filters[filter_] = getattr(wording, filter_)
     environment.tests["web_link"] = is_web_link
     environment.globals.update(

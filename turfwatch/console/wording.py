@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from detector.durations import parse_duration
 from detector.snapshots import Features
 
-_SPANS = ((172_800, 86_400, "d"), (5_400, 3_600, "h"), (90, 60, "min"))
+_SPANS = ((63_072_000, 31_536_000, "y"), (172_800, 86_400, "d"), (5_400, 3_600, "h"), (90, 60, "min"))
 
 _FEATURES = {
     "depth": "Depth",
@@ -49,6 +49,12 @@ def span(seconds: float | None) -> str:
         if seconds >= least or (seconds > 0 and seconds % length == 0):
             return f"{round(seconds / length, 1 if seconds < 10 * length else 0):,g} {unit}"
     return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
+
+
+def odds(chance: float) -> str:
+    if chance < 1e-9:
+        return "under 1 in a billion"
+    return f"1 in {number(float(f'{1 / chance:.2g}'))}" if chance < 0.5 else number(chance)
 
 
 def moment(time: datetime) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from detector.snapshots import Edge, Node, Snapshot
 
-MAX_DRAWN = 130
+MAX_DRAWN = 90
 RADIUS = 200
 _LARGEST_DISC = 26
 _COUNTED_DISC = 13  # A smaller disc has no room for its number.
@@ -48,18 +48,22 @@ def draw_tree(snapshot: Snapshot, keep: Collection[str] = ()) -> list[Mark]:
     most = max((mark.count for mark in marks if not mark.node), default=1)
     discs = sum(math.sqrt(mark.count / most) for mark in marks if not mark.node)
     # Many discs of one size share the room that a few would have.
-    largest = min(_LARGEST_DISC, 6 + 3 * math.sqrt(most), 300 / (discs or 1))
+    largest = min(_LARGEST_DISC, 3 + 2 * math.sqrt(most), 300 / (discs or 1))
+    deepest = max(mark.depth for mark in marks) or 1
+
+    def distance(mark: Mark) -> float:
+        """A counted disc goes to the rim, where there is room for it."""
+        return RADIUS if mark.label else RADIUS * math.sqrt(mark.depth / deepest)
+
     for mark in reversed(marks):
         if mark.node:
             mark.radius = 3 + 5 * math.sqrt(mark.count / max(snapshot.size, 1)) + (len(marks) < 40)
         else:
             mark.radius = max(largest * math.sqrt(mark.count / most), 2.5)
-        mark.width = max(sum(child.width for child in mark.children), mark.radius + 1)
-    deepest = max(mark.depth for mark in marks) or 1
+        mark.width = max(sum(child.width for child in mark.children), (mark.radius + 1) / (distance(mark) or 1))
     for mark in marks:
         start, end = mark.arc
-        distance = RADIUS * (mark.depth / deepest) ** 0.6
-        mark.x, mark.y = distance * math.sin((start + end) / 2), -distance * math.cos((start + end) / 2)
+        mark.x, mark.y = distance(mark) * math.sin((start + end) / 2), -distance(mark) * math.cos((start + end) / 2)
         step = (end - start) / (sum(child.width for child in mark.children) or 1)
         for child in mark.children:
             child.arc = start, start + step * child.width

@@ -1,0 +1,79 @@
+import json
+from itertools import pairwise
+
+from tests.broker import wait_for
+from tests.turfwatch.console.samples import group, judged, snapshot, write
+from tests.turfwatch.console.support import C1, C2, caught_up, receiver
+from turfwatch.console.cases import Action
+from turfwatch.console.store import connect
+from turfwatch.console.webhook import Webhook
+
+CONSOLE = "https://console.example"
+
+
+def send(console, webhook):
+    with connect(console.store) as db:
+        return webhook.send_owed(db)
+
+
+def ids(received):
+    return [[incident["id"] for incident in message["incidents"]] for _, status, message in received if status == 200]
+
+
+def test_an_incident_is_announced_once_unless_it_was_decided_first(tmp_path):
+    first = judged(snapshot("c1", size=10, trigger="size:10"))
+    console = caught_up(write(tmp_path, [*first, *judged(snapshot("c2"))]))
+    console.act(C2, Action.DISMISS, None)
+    with receiver() as (url, received):
+        assert send(console, Webhook(url, "generic", 10, CONSOLE)) == 10
+        caught_up(write(tmp_path, [*first, *judged(snapshot("c1", size=40), 0.9, first[-1])]), console)
+        assert send(console, Webhook(url, "generic", 10, CONSOLE)) is None
+    assert ids(received) == [[C1]]
+    assert received[0][2]["incidents"][0]["url"] == f"{CONSOLE}/cases/{C1}"
+
+
+def test_failures_back_off_honour_retry_after_and_lose_nothing(tmp_path):
+    console = caught_up(write(tmp_path, [group()]))
+    with receiver((500, {}), (404, {}), (302, {"Location": "/x"}), (429, {"Retry-After": "120"})) as (url, received):
+        console.webhook = Webhook(url, "generic", 2, CONSOLE)
+        assert [send(console, console.webhook) for _ in range(4)] == [2, 4, 8, 120]
+        assert "answered 429" in console.status().problems[0]
+        assert send(console, console.webhook) == 2
+    assert (ids(received), console.status().problems) == ([["g1"]], [])
+
+
+def test_a_receiver_that_is_down_is_reported_without_its_address(tmp_path):
+    console = caught_up(write(tmp_path, [group()]))
+    with receiver() as (url, _):
+        console.webhook = Webhook(url, "slack", 2, CONSOLE)
+    send(console, console.webhook)
+    (problem,) = console.status().problems
+    assert "could not be reached" in problem and "secret-path" not in problem + repr(console)
+
+
+def test_a_surge_goes_to_a_program_in_spaced_batches(tmp_path):
+    console = caught_up(write(tmp_path, [group(f"g{n}", 3) for n in range(230)]))
+    with receiver() as (url, received):
+        console.webhook = Webhook(url, "generic", 0.2, CONSOLE)
+        with console.running():
+            wait_for(lambda: len(received) == 3, "three messages")
+    assert [(len(message["incidents"]), message["more"]) for *_, message in received] == [
+        (100, 130),
+        (100, 30),
+        (30, 0),
+    ]
+    assert len({id_ for batch in ids(received) for id_ in batch}) == 230
+    assert all(later[0] - earlier[0] >= 0.2 for earlier, later in pairwise(received))
+
+
+def test_a_surge_goes_to_slack_as_one_message_in_which_posts_stay_text(tmp_path):
+    shouting = judged(snapshot(text="<!channel> *look* <https://elsewhere.example|here>", size=200))
+    console = caught_up(write(tmp_path, [*shouting, *(group(f"g{n}", 3) for n in range(30))]))
+    with receiver() as (url, received):
+        for _ in range(2):
+            send(console, Webhook(url, "slack", 1, CONSOLE))
+    ((*_, message),) = received
+    texts = [block["text"] for block in message["blocks"]]
+    assert message["text"] == "turfwatch: 31 new incidents" and "21 more" in texts[-1]["text"]
+    assert [text["type"] for text in texts if "channel" in text["text"]] == ["plain_text"]
+    assert "<!channel>" not in json.dumps(message)
