@@ -35,6 +35,11 @@ class Examiner:
         self._timers: list[tuple[float, str]] = []
         self._due: dict[str, float] = {}  # Each account's one live timer.
 
+    @property
+    def busy(self) -> bool:
+        """Whether time alone could bring a finding."""
+        return bool(self._waiting or self._due)
+
     def add(self, share: Share) -> None:
         self._waiting.append(share)
 
@@ -66,7 +71,7 @@ class Examiner:
         return self._shards == 1 or crc32(account.encode(errors="replace")) % self._shards == self._shard
 
     def _schedule(self, account: str, time: float) -> None:
-        due = math.ceil(time / TICK_SECONDS) * TICK_SECONDS
+        due = float(math.ceil(time / TICK_SECONDS) * TICK_SECONDS)
         if due < self._due.get(account, math.inf):
             self._due[account] = due
             heapq.heappush(self._timers, (due, account))

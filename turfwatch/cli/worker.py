@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 class Role(StrEnum):
     GROW = "grow"
     JUDGE = "judge"
+    COORDINATE = "coordinate"
     INGEST = "ingest"
 
 
@@ -64,6 +65,12 @@ def command(
             from turfwatch.judging import open_judge
 
             return [judge_job(cluster, open_judge(judging, llm), worker.llm_retry)]
+        if role is Role.COORDINATE:
+            from streams.kafka.coordinate.role import coordinate_jobs
+
+            if not (options := coordination.options()):
+                raise TurfwatchError("with --no-coordination a coordinate worker has nothing to do")
+            return coordinate_jobs(cluster, partitions, options)
         from streams.kafka.ingest import ingest_job
 
         return [ingest_job(cluster, str(worker.raw_topic), reading.options())]
