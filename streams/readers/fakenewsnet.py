@@ -6,6 +6,7 @@ import msgspec
 
 from detector.events import BadEvent, Event, Kind
 from detector.verdicts import Label
+from streams.readers.fields import Whole
 from streams.readers.intake import Intake
 from streams.readers.json_records import json_records
 from streams.readers.sources import Source
@@ -20,12 +21,12 @@ _RETWEETS_LATE_SECONDS = 25_200  # Against the times in their own ids: they were
 class _Node(msgspec.Struct):
     type: int
     tweet_id: int | str
-    user: int | None = None
+    user: Whole | None = None
     time: float | None = None
     children: "list[_Node]" = []
 
 
-_decode = msgspec.json.Decoder(_Node).decode
+_decode = msgspec.json.Decoder(_Node, strict=False).decode
 
 
 def read(source: Source, intake: Intake, forced: bool) -> bool:

@@ -1,6 +1,7 @@
 """Ids, counts and flags: their bounds in JSON, and their spellings in tables."""
 
 import re
+import unicodedata
 from typing import Annotated
 
 import msgspec
@@ -11,9 +12,12 @@ MAX_COUNT = 10**12
 
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARS)]
 Handle = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARS)]
+Whole = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Count = Annotated[int, msgspec.Meta(le=MAX_COUNT)]
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "\\n", "-"})
+# Taken for ids, these would make one account of all the missing ones.
+_NO_ID = frozenset({"NA", "NaN", "N/A", "n/a", "NULL", "null", "<NA>", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"})
 _FLOAT = re.compile(r"\d+([.,]\d+[eE]\+?|[eE]\+)\d+|(?P<whole>\d+)[.,]0+")
 _GROUPED = re.compile(r"(?P<whole>\d{1,3}(?P<mark>[,. '’\xa0\u202f])\d{3}((?P=mark)\d{3})*)((?!(?P=mark))[.,]0+)?")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
@@ -26,20 +30,26 @@ def known(count: int | None) -> int | None:
     return None if count is None or count < 0 else count
 
 
+def narrow(text: str) -> str:
+    """East Asian keyboards type digits and letters full-width."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text)
+
+
 def read_id(text: str) -> str:
     if text.startswith(('="', "'")):  # How people keep a spreadsheet from rounding ids.
         text = text.strip("='\"")
-    if not 0 < len(text) <= MAX_ID_CHARS:
-        raise BadEvent(f"an id has 1 to {MAX_ID_CHARS} characters")
-    if not text.isalnum():
-        if number := _FLOAT.fullmatch(text):
-            if number["whole"] and len(number["whole"]) <= 15:  # A float holds this many digits exactly.
-                return number["whole"]
-            raise BadEvent(f"the id {text} was saved as a float and has lost digits; export the column again as text")
-        if grouped := _GROUPED.fullmatch(text):
-            if len(digits := grouped["whole"].replace(grouped["mark"], "")) > 15:
-                raise BadEvent(f"the id {text} was saved as a number and may have lost digits; export it as text")
-            return digits if len(digits) > 6 else text  # A short one, such as 1.234, can be a name.
+    if not text or text in _NO_ID:
+        raise BadEvent(f"an id is missing: {text!r}")
+    if len(text) > MAX_ID_CHARS:
+        raise BadEvent(f"an id is over the limit of {MAX_ID_CHARS} characters")
+    if text.isalnum():
+        return narrow(text) if text.isdigit() else text
+    if number := _FLOAT.fullmatch(text):
+        if number["whole"] and len(number["whole"]) <= 15:  # A float holds this many digits exactly.
+            return number["whole"]
+        raise BadEvent(f"the id {text} was saved as a float and may have lost digits; export the column again as text")
+    if _GROUPED.fullmatch(text):
+        raise BadEvent(f"the id {text} was saved as a number with separators; export the column again as text")
     return text
 
 

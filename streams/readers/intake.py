@@ -19,7 +19,7 @@ BAD_RECORD = (BadEvent, msgspec.DecodeError, UnicodeError, RecursionError)
 def reason_for(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "the JSON is nested too deeply"
-    if isinstance(error, UnicodeError):
+    if isinstance(error, UnicodeError) or "Invalid UTF-8" in str(error):
         return "the text is not UTF-8; save the file as UTF-8"
     return str(error)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from detector.events import MAX_ID_CHARS, BadEvent, Event, Kind
-from streams.readers.fields import Id
+from streams.readers.fields import Id, Whole
 from streams.readers.times import in_range
 
 POST = "app.bsky.feed.post"
@@ -109,7 +109,7 @@ class _Commit(msgspec.Struct, gc=False):
 
 class _Wire(msgspec.Struct, gc=False):
     did: str = ""
-    time_us: Annotated[int, msgspec.Meta(ge=0, le=2**62)] | None = None
+    time_us: Whole | None = None
     kind: str = ""
     commit: _Commit | None = None
     payload: _Commit | None = None

@@ -39,10 +39,8 @@ def row_event(row: Row, options: ReadOptions) -> Event:
         except BadEvent as error:
             raise BadEvent(f"{field}: {error}") from None
 
-    def moment(text: str) -> float:
-        return read_time(text, options)
-
-    id_, author, time = cell("id", read_id), cell("author", read_id), cell("time", moment)
+    id_, author = cell("id", read_id), cell("author", read_id)
+    time = cell("time", lambda text: read_time(text, options))
     if id_ is None or author is None or time is None:
         raise BadEvent(f"`{next(field for field in REQUIRED if field not in row)}` is missing")
     root, parent = cell("root", read_id), cell("parent", read_id)
@@ -72,7 +70,7 @@ def row_event(row: Row, options: ReadOptions) -> Event:
         cell("followers", read_count),
         cell("following", read_count),
         cell("verified", read_flag),
-        cell("account_created", moment),
+        cell("account_created", lambda text: read_time(text, options, is_date=True)),
         cell("lang", str),
         cell("url", str),
         tuple(_LINK.findall(row["links"].replace("\\/", "/"))) if "links" in row else (),

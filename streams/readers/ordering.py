@@ -4,6 +4,7 @@ The result depends on the set of events alone, never on the order in which they 
 """
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,21 +29,23 @@ _decode = msgspec.json.Decoder(Event).decode
 _LOAD = """
 CREATE TABLE copies AS
 SELECT e.id, e.kind, e.time, CASE WHEN e.kind <> 'post' THEN coalesce(e.root, e.parent) END AS up,
-       e.root IS NOT NULL AS rooted, coalesce(e.size, strlen(json)) AS size, e.place, json::VARCHAR AS payload
+       e.root IS NOT NULL AS rooted, e.followers IS NOT NULL AS profiled, coalesce(e.size, strlen(json)) AS size,
+       e.place, e.digest, json::VARCHAR AS payload
 FROM (
     SELECT json, json_transform(json, '{"id": "VARCHAR", "kind": "VARCHAR", "time": "DOUBLE", "root": "VARCHAR",
-                                        "parent": "VARCHAR", "size": "INTEGER", "place": "BIGINT"}') AS e
+                                        "parent": "VARCHAR", "followers": "BIGINT", "size": "INTEGER",
+                                        "place": "BIGINT", "digest": "UBIGINT"}') AS e
     FROM read_ndjson_objects($file, maximum_object_size = 1048576)
 )
 """
 
-# A data set's source post can also be a reply in another of its threads, and must stay a source.
+# The fullest copy stays. A data set's source post can also be a reply in another thread, and must stay a source.
 _DROP_DUPLICATES = """
 DELETE FROM copies WHERE rowid IN (
     SELECT copy FROM (
         SELECT rowid AS copy, row_number() OVER (
             PARTITION BY id, kind = 'delete'
-            ORDER BY kind = 'post' DESC, size DESC, time, CASE WHEN place IS NULL THEN hash(payload) END
+            ORDER BY profiled DESC, kind = 'post' DESC, size DESC, time, coalesce(digest, hash(payload))
         ) AS rank
         FROM copies
     ) WHERE rank > 1
@@ -132,8 +135,8 @@ class Ordering:
         if len(line) > _INLINE_BYTES:
             if len(line) > MAX_EVENT_BYTES - _TIMES_SPELLED_BYTES:
                 raise BadEvent(f"the event is over the limit of {MAX_EVENT_BYTES} bytes")
-            keys = {name: getattr(event, name) for name in ("id", "kind", "time", "root", "parent")}
-            stub = encode(keys | {"place": self._long.tell(), "size": len(line)})
+            keys = {name: getattr(event, name) for name in ("id", "kind", "time", "root", "parent", "followers")}
+            stub = encode(keys | {"place": self._long.tell(), "size": len(line), "digest": zlib.crc32(line)})
             self._long.write(line)
             line = stub
         self._staged.write(line + b"\n")

@@ -7,7 +7,7 @@ from pathlib import Path
 from detector.errors import TurfwatchError
 from detector.events import BadEvent
 from detector.verdicts import Label
-from streams.readers.fields import read_id
+from streams.readers.fields import narrow, read_id
 from streams.readers.intake import reason_for
 from streams.readers.layouts import column_name
 from streams.readers.sources import Source, Unreadable, walk
@@ -25,7 +25,7 @@ _FOLLOW_NAMES = (
 
 
 def label_named(word: str) -> Label | None:
-    return _LABELS.get(re.sub(r"[\s_-]|[.,]0+$", "", word.lower()))
+    return _LABELS.get(re.sub(r"[\s_-]|[.,]0+$", "", narrow(word).lower()))
 
 
 def read_labels(path: Path | str) -> dict[str, Label]:
@@ -70,7 +70,7 @@ def pairs(source: Source, names: _Names = _FOLLOW_NAMES) -> Iterator[tuple[str, 
     delimiter, start, first, second, width = _shape(opening_lines(source), names)
     for raw in source.lines():
         line = raw.decode("utf-8-sig").strip("\r\n")
-        cells = split_line(line, delimiter) if source.line > start and not line.startswith("#") else []
+        cells = split_line(line, delimiter) if source.line > start and not line.startswith("# ") else []
         if any(cells):
             if any(cells[width:]):
                 raise BadEvent(
@@ -92,7 +92,10 @@ def _shape(lines: list[str], names: _Names) -> tuple[str, int, int, int, int]:
 
     def fits(line: str, delimiter: str) -> bool:
         cells = list(filter(None, split_line(line, delimiter)))
-        return len(cells) == 2 and (names is not _LABEL_NAMES or label_named(cells[1]) is not None)
+        if len(cells) != 2 or names is not _LABEL_NAMES:
+            return len(cells) == 2
+        # A row with a mistyped label must not pass for a title.
+        return bool(label_named(cells[1]) or re.fullmatch(r"\S*\d\S*", cells[0]))
 
     delimiter = max(DELIMITERS + " ", key=lambda delimiter: sum(fits(line, delimiter) for line in lines))
     start = next((number for number, line in enumerate(lines) if fits(line, delimiter)), 0)

@@ -43,6 +43,7 @@ class RecordParser:
             Format.ZEESCHUIMER: zeeschuimer.parse,
             Format.JETSTREAM: jetstream.parse,
         }
+        self._mapped = set(map(column_name, options.columns.values()))
         self._forced = options.format in self._parsers
         self._last = self._parsers.get(options.format, self._own_event)
 
@@ -56,7 +57,7 @@ class RecordParser:
             raw = _ESCAPE.sub(lambda escape: rb"\ufffd" if escape["half"] else escape[0], raw)
             if not self._forced:
                 keys = _keys(raw)
-                found = format_of(keys) or (Format.EVENTS if self._options.columns else None)
+                found = format_of(keys) if self._mapped.isdisjoint(map(column_name, keys)) else Format.EVENTS
                 if found is None:
                     raise BadEvent("not a record of a known format; name its fields with --columns")
                 self._last = self._parsers[found]

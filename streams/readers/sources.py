@@ -88,7 +88,7 @@ class Source:
 
 
 def _failing(error: Unreadable) -> Iterator[bytes]:
-    yield b""
+    yield from ()
     raise error
 
 

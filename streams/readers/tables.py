@@ -3,6 +3,7 @@
 import csv
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 
 from detector.events import BadEvent, Event
 from streams.readers.intake import Intake
@@ -16,7 +17,7 @@ MAX_TITLE_LINES = 30
 
 def opening_lines(source: Source) -> list[str]:
     """The first lines, to find the shape of a table by."""
-    if b"\0" in source.head[:1024]:
+    if source.head.count(0, 0, 1024) > 4:
         raise Unreadable("this is not UTF-8 text; if it is a table, save it as CSV UTF-8")
     return [line.decode(errors="replace") for line in source.head.splitlines()[: MAX_TITLE_LINES + 1]]
 
@@ -34,7 +35,7 @@ def read_table(source: Source, intake: Intake, options: ReadOptions) -> None:
                 table = _Table(source, header, cells, delimiter)
                 intake.take(source, table.rows(after=number), table.parse)
                 return
-    list(zip(range(2), source.chunks, strict=False))  # Damage near the start is the better reason.
+    list(islice(source.chunks, 2))  # Damage near the start raises here, and is the better reason.
     if not any(line.strip() for line in lines):
         return
     widest = max((split_line(line, delimiter) for line in lines[:5] for delimiter in DELIMITERS), key=len)

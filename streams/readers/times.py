@@ -7,6 +7,7 @@ from functools import lru_cache
 from dateutil import parser
 
 from detector.events import LAST_SECOND, BadEvent
+from streams.readers.fields import narrow
 from streams.readers.options import DateOrder, ReadOptions
 
 _MONTHS = {name: f"{n:02}" for n, name in enumerate(re.findall("...", "JanFebMarAprMayJunJulAugSepOctNovDec"), 1)}
@@ -16,7 +17,7 @@ _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _GROUPED = re.compile(r"\d{1,3}(?P<mark>[,. '\xa0\u202f])\d{3}((?P=mark)\d{3})+(?P<fraction>[.,]\d+)?")
 _EXPONENT = re.compile(r"\d([.,](?P<digits>\d+))?[eE]\+?(?P<power>\d\d?)")
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
-_DAY_AND_MONTH = re.compile(r"(?<![\d:./+-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./+-])(\d\d?)([./ -]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
 _ZONE_BEFORE_OFFSET = re.compile(r"\b(GMT|UTC) ?(?=[+-]\d)")  # dateutil would read GMT+2 as two hours west.
 _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 
@@ -43,12 +44,12 @@ def snowflake_time(id_: str) -> float:
     return ((int(id_) >> 22) + _SNOWFLAKE_EPOCH_MS) / 1000
 
 
-def read_time(text: str, options: ReadOptions) -> float:
+def read_time(text: str, options: ReadOptions, is_date: bool = False) -> float:
     """Epoch seconds, from any spelling that leaves no doubt."""
-    text = text.strip()
+    text = narrow(text.strip())
     if len(text) > 80:
         raise BadEvent(f"{text[:40]!r}... is not a time")
-    if not _COMPACT.fullmatch(text) and (number := _number(text)) is not None:
+    if not _COMPACT.fullmatch(text) and (number := _number(text, is_date)) is not None:
         return _epoch(number)
     try:
         moment = datetime.fromisoformat(text) if not text.isdigit() else _spelled(text, options.date_order)
@@ -61,10 +62,11 @@ def read_time(text: str, options: ReadOptions) -> float:
     return in_range(moment.timestamp())
 
 
-def _number(text: str) -> float | None:
+def _number(text: str, is_date: bool) -> float | None:
     if _NUMBER.fullmatch(text):
         number = float(text.replace(",", "."))
-        if 36_526 < number < 55_000 and not number.is_integer():  # As days from 1900, the years 2000 to 2050.
+        # As days from 1900 these are the years 2000 to 2050. Whole ones may be seconds from a simulation's start.
+        if 36_526 < number < 55_000 and (is_date or not number.is_integer()):
             raise BadEvent(f"the time {text} looks like a spreadsheet's day number; format the column as a date")
         return number
     if grouped := _GROUPED.fullmatch(text):

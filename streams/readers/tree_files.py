@@ -6,12 +6,13 @@ A node's `delay` is the seconds since its parent. Edges may point either way; th
 import re
 from collections import defaultdict
 from hashlib import blake2b
+from pathlib import PurePosixPath
 from typing import Annotated
 
 import msgspec
 
 from detector.events import BadEvent, Event, Kind
-from streams.readers.fields import Count, Id, known
+from streams.readers.fields import Count, Id, Whole, known
 from streams.readers.intake import Intake
 from streams.readers.json_records import json_records
 from streams.readers.pairs import label_named
@@ -26,7 +27,7 @@ _FIRST_START, _STARTS_SPAN_SECONDS = 631_152_000, 300_000_000
 class _Node(msgspec.Struct):
     delay: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     id: int | str | None = None
-    user_id: int | Id | None = None
+    user_id: Whole | Id | None = None
     tweet_text: str | None = None
     followers_count: Count | None = None
     following_count: Count | None = None
@@ -55,7 +56,7 @@ class TreeFiles:
         """Says whether the file holds such trees."""
         if not (forced or _OPENING.match(source.head[:1024].partition(b"}\n{")[0])):
             return False
-        name = source.path.rpartition("/")[2].removesuffix(".json").encode(errors="replace").decode()[:200]
+        name = PurePosixPath(source.path).stem.encode(errors="replace").decode()[:200]
         self._intake.take(source, json_records(source), lambda raw: self._parse(raw, name))
         return True
 

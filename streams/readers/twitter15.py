@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -66,15 +67,13 @@ class _Tree:
     """A node is (account, tweet, minutes). A retweet has the id of what it repeats, so ids are made from all three."""
 
     def __init__(self, id_: str | None, head: bytes) -> None:
-        edges = _EDGE.findall(head)
-        nodes = [node for edge in edges for node in (edge[:3], edge[3:]) if node[0] != b"ROOT"]
-        if not nodes:
+        nodes = (node for edge in _EDGE.finditer(head) for node in (edge.group(1, 2, 3), edge.group(4, 5, 6)))
+        posts = (node for node in nodes if node[0].upper() != b"ROOT")
+        if (first := next(posts, None)) is None:
             raise BadEvent("the tree has no nodes")
-        declared = [edge[3:] for edge in edges if edge[0] == b"ROOT"]
-        # Some trees begin above the labelled tweet, at what it answered.
-        own = [node for node in declared + nodes if node[1].decode() == id_ and float(node[2]) == 0]
-        first = (own or declared or nodes)[0]
         id_ = id_ or first[1].decode()
+        # Some trees begin above the labelled tweet, at what it answered.
+        first = next((node for node in chain([first], posts) if node[1].decode() == id_ and not float(node[2])), first)
         self.root = Event(id_, Kind.POST, first[0].decode(), snowflake_time(id_), id_)
         self._ids = {first: id_}
         self._tweets = {first[1]}
@@ -82,8 +81,8 @@ class _Tree:
     def parse(self, line: bytes) -> Iterator[Event]:
         if not (edge := _EDGE.fullmatch(line.strip())):
             raise BadEvent("expected ['account', 'tweet', 'minutes']->['account', 'tweet', 'minutes']")
-        parent, child = edge.groups()[:3], edge.groups()[3:]
-        if parent not in self._ids and parent[0] != b"ROOT":
+        parent, child = edge.group(1, 2, 3), edge.group(4, 5, 6)
+        if parent not in self._ids and parent[0].upper() != b"ROOT":
             yield self._event(parent, None)
         if child not in self._ids:  # Of several parents, the first stands.
             yield self._event(child, self._ids.get(parent))

@@ -3,7 +3,7 @@
 import msgspec
 
 from detector.events import BadEvent, Event, Kind
-from streams.readers.fields import Count, Handle, Id, known
+from streams.readers.fields import Count, Handle, Id, Whole, known
 from streams.readers.times import in_range, snowflake_time, twitter_time
 from streams.readers.tweets import Entities, as_root, links_in, place, tweet_url, unescape
 
@@ -55,7 +55,7 @@ class _Deleted(msgspec.Struct):
 
 class _Delete(msgspec.Struct):
     status: _Deleted
-    timestamp_ms: int | None = None
+    timestamp_ms: Whole | None = None
 
 
 class _Record(Tweet):

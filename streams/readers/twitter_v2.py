@@ -60,7 +60,7 @@ class _Record(_Tweet):
     meta: dict[str, msgspec.Raw] | None = None
 
 
-_decode = msgspec.json.Decoder(_Record).decode
+_decode = msgspec.json.Decoder(_Record, strict=False).decode
 _NOBODY = _User()
 
 

@@ -61,7 +61,7 @@ class _Capture(msgspec.Struct):
 
 
 _decode_capture = msgspec.json.Decoder(_Capture).decode
-_decode_post = msgspec.json.Decoder(_Post).decode
+_decode_post = msgspec.json.Decoder(_Post, strict=False).decode
 
 
 def parse(raw: bytes) -> list[Event]:
