@@ -59,7 +59,7 @@ class Brief(msgspec.Struct, frozen=True, kw_only=True):
     cascade: str | None = None
     score: float | None = None
     names: tuple[str, ...] = ()  # The author, or a group's first accounts.
-    text: str | None = None
+    text: str | None = None  # The first post, or one that a group pushed.
     grown: int = 0  # Posts or accounts gained since the decision.
 
 

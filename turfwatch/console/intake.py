@@ -8,14 +8,16 @@ from sqlite3 import Connection
 import msgspec
 
 from detector.alerts import Alert, CascadeAlert, CoordinationAlert, State, cascade_alert_id
+from detector.events import Kind
 from detector.records import SCHEMA, encode
 from detector.snapshots import Deletion, Snapshot
 from detector.verdicts import Verdict
-from streams.erasure import erased, quotes_deleted
+from streams.erasure import erased
 from turfwatch.console.cases import urgency
 from turfwatch.console.triage import refresh_incident
 
 Record = Snapshot | Verdict | Alert | Deletion
+Quoting = Snapshot | Verdict | CascadeAlert
 
 # In the order in which to read them: erasures before the text, and evidence before its alert.
 DECODERS: dict[str, msgspec.json.Decoder] = {
@@ -54,10 +56,11 @@ def take(db: Connection, stream: str, records: Iterable[Record], reading: int = 
         if isinstance(record, Deletion):
             _erase(db, record.cascade, record.event)
             continue
-        cascade = None if isinstance(record, CoordinationAlert) else record.cascade
-        if isinstance(record, Verdict | CascadeAlert):
-            db.executemany("INSERT OR IGNORE INTO quoted VALUES (?)", [(example.id,) for example in record.examples])
-        record = _without_deleted_text(db, record)
+        cascade = None
+        if not isinstance(record, CoordinationAlert):
+            cascade = record.cascade
+            db.execute("INSERT OR IGNORE INTO quoted SELECT value, ? FROM json_each(?)", (cascade, _quotes(record)))
+            record = _without_deleted_text(db, record)
         db.execute(
             "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
             "SET reading = excluded.reading, received = excluded.received, body = excluded.body",
@@ -90,12 +93,17 @@ def expire(db: Connection, received_before: float) -> None:
     )
     for stream in DECODERS:
         _drop(db, stream, untouched, received_before)
+    db.execute("DELETE FROM erased WHERE received < ?", (received_before,))
 
 
 def _drop(db: Connection, stream: str, where: str, value: float) -> None:
     gone = db.execute(
         f"DELETE FROM records WHERE stream = ? AND {where} RETURNING id, cascade", (stream, value)
     ).fetchall()
+    db.executemany(
+        "DELETE FROM quoted WHERE cascade = :id AND NOT EXISTS (SELECT 1 FROM records WHERE cascade = :id)",
+        [{"id": cascade} for _, cascade in gone],
+    )
     if stream == "alerts":
         rows = [db.execute("DELETE FROM alerts WHERE id = ? RETURNING incident", (id_,)).fetchall() for id_, _ in gone]
         for incident in {row[0][0] for row in rows}:
@@ -141,32 +149,36 @@ def _list_alert(db: Connection, alert: Alert) -> None:
     )
 
 
-def _without_deleted_text(db: Connection, record: Snapshot | Verdict | Alert) -> Snapshot | Verdict | Alert:
-    if isinstance(record, CoordinationAlert):
-        return record
-    examples = [] if isinstance(record, Snapshot) else [example.id for example in record.examples]
-    rows = db.execute(
-        "SELECT event FROM erased WHERE cascade = ? OR event IN (SELECT value FROM json_each(?))",
-        (record.cascade, encode(examples).decode()),
-    ).fetchall()
+def _quotes(record: Quoting) -> str:
+    """The events whose words a record may hold, as a JSON list."""
+    nodes = record.nodes if isinstance(record, Snapshot) else getattr(record, "first_movers", ())
+    ids = [record.cascade, *(node.id for node in nodes if node.text or node.kind is not Kind.REPOST)]
+    if not isinstance(record, Snapshot):
+        ids += [record.snapshot, *(example.id for example in record.examples)]
+    return encode(ids).decode()
+
+
+def _without_deleted_text(db: Connection, record: Quoting) -> Quoting:
+    rows = db.execute("SELECT event FROM json_each(?) CROSS JOIN erased ON event = value", (_quotes(record),))
     if not (deleted := {event for (event,) in rows}):
         return record
-    if isinstance(record, Snapshot) and quotes_deleted(record, deleted):
+    if isinstance(record, Snapshot):
         _erase(db, record.cascade, record.id)  # Which takes the model's reasoning about this snapshot.
     return erased(record, deleted)
 
 
 def _erase(db: Connection, cascade: str, event: str) -> None:
     """The event is remembered, since a record that quotes it may still be on its way, or be delivered again."""
-    if not db.execute("INSERT OR IGNORE INTO erased VALUES (?, ?)", (cascade, event)).rowcount:
+    if not db.execute("INSERT OR IGNORE INTO erased VALUES (?, ?)", (event, time.time())).rowcount:
         return
-    query, values = "SELECT rowid, stream, body FROM records WHERE cascade = ?", [cascade]
-    if db.execute("SELECT 1 FROM quoted WHERE event = ?", (event,)).fetchone():
-        query += " OR (stream != 'snapshots' AND instr(body, CAST(? AS BLOB)))"
-        values.append(encode(event).decode())
-    for row, stream, body in db.execute(query, values).fetchall():
+    changed = {cascade}
+    rows = db.execute("SELECT records.rowid, stream FROM quoted JOIN records USING (cascade) WHERE event = ?", (event,))
+    for row, stream in rows.fetchall():
+        (body,) = db.execute("SELECT body FROM records WHERE rowid = ?", (row,)).fetchone()
         record = _without_deleted_text(db, DECODERS[stream].decode(body))
         db.execute("UPDATE records SET body = ? WHERE rowid = ?", (encode(record), row))
         if isinstance(record, CascadeAlert):
             _list_alert(db, record)
-    db.execute("UPDATE labels SET version = version + 1 WHERE cascade = ? AND label NOTNULL", (cascade,))
+        elif isinstance(record, Snapshot):
+            changed.add(record.cascade)
+    db.executemany("UPDATE labels SET version = version + 1 WHERE cascade = ? AND label NOTNULL", zip(changed))

@@ -93,9 +93,12 @@ def records_of(db: Connection, stream: str, cascade: str | None) -> list[Any]:
 
 def brief(db: Connection, id_: str) -> Brief | None:
     alert: Alert | None = _record(db, "alerts", id_)
+    fields: dict[str, Any]
     if isinstance(alert, CoordinationAlert):
         names = tuple(name(account, alert.handles.get(account)) for account in alert.accounts[:_NAMES])
         fields = _of_alert(alert) | {"kind": "coordination", "size": len(alert.accounts), "names": names}
+        if pushed := next(filter(None, (_snapshot(db, cascade_alert_id(c)) for c in pushed_cascades(alert))), None):
+            fields |= {"text": pushed.root.text, "tags": alert.tags or pushed.tags}
     elif alert:
         (size,) = db.execute("SELECT max(size) FROM cascades WHERE case_id = ?", (id_,)).fetchone()
         fields = _of_alert(alert) | _of_post(alert.cascade, alert.author, alert.handle, alert.text)

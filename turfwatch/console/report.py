@@ -139,4 +139,4 @@ def _take_evidence(db: Connection, folder: Path, alerts: list[Alert]) -> None:
     take(db, "alerts", alerts)
     quoted = {event for (event,) in db.execute("SELECT event FROM quoted")}
     deletions = (deletion for _, deletion in _skim(folder, "deletions", DECODERS["deletions"].decode))
-    take(db, "deletions", (gone for gone in deletions if gone.cascade in wanted or gone.event in quoted))
+    take(db, "deletions", (gone for gone in deletions if gone.event in quoted))

@@ -6,10 +6,10 @@ CREATE TABLE records (
 CREATE INDEX records_by_cascade ON records (cascade, stream);
 CREATE INDEX records_by_reading ON records (stream, reading, received);
 CREATE TABLE positions (name TEXT PRIMARY KEY, position BLOB NOT NULL) WITHOUT ROWID;
-CREATE TABLE erased (cascade TEXT NOT NULL, event TEXT NOT NULL, PRIMARY KEY (event, cascade)) WITHOUT ROWID;
-CREATE INDEX erased_by_cascade ON erased (cascade);
--- The posts that some verdict quotes as an example, so that most deletions need not search for quotations.
-CREATE TABLE quoted (event TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE erased (event TEXT PRIMARY KEY, received REAL NOT NULL) WITHOUT ROWID;
+-- Whose records hold each post's words. A deletion may not know its cascade, and an example is quoted in many.
+CREATE TABLE quoted (event TEXT NOT NULL, cascade TEXT NOT NULL, PRIMARY KEY (event, cascade)) WITHOUT ROWID;
+CREATE INDEX quoted_by_cascade ON quoted (cascade);
 
 -- Derived from the records, so that no page reads more rows than it shows.
 CREATE TABLE cascades (

@@ -107,7 +107,8 @@ class Console:
             feed = Feed("reading", "Reading earlier results")
         with self.reading() as db:
             counts = queries.counts(db)
-        return Status(self.source.name, feed, counts, self.labeller and str(self.labeller.folder), self._problems())
+        library = str(self.labeller.folder) if self.labeller else None
+        return Status(self.source.name, feed, counts, library, self._problems())
 
     def _problems(self) -> list[str]:
         parts = {

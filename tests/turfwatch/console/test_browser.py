@@ -105,12 +105,12 @@ def test_the_queue_is_live_and_can_be_searched(page, url, console, tmp_path):
     expect(page.locator("#list .selected")).to_contain_text(ARABIC)
     press(page, "/")
     page.keyboard.type("dumped")
-    expect(page.locator("#list .title")).to_have_text(["Ballots dumped #vote"])
+    expect(page.locator("#list a.title")).to_have_text(["Ballots dumped #vote"])
     page.get_by_label("Kind").select_option("Groups")
     expect(page.locator("#list")).to_contain_text("Nothing matches")
     page.get_by_role("link", name="clear the filters").click()
     page.get_by_role("link", name="#other", exact=True).click()
-    expect(page.locator("#list .title")).to_have_text(["Fresh news #other"])
+    expect(page.locator("#list a.title")).to_have_text(["Fresh news #other"])
 
 
 def test_hostile_text_stays_text_on_every_page(page, url, tmp_path):

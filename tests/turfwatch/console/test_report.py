@@ -57,7 +57,7 @@ def test_a_large_folder_gives_a_bounded_page_of_the_most_urgent(tmp_path):
     text = page(tmp_path, [record for cut in cuts for record in judged(cut)])
     sizes = [int(size) for size in re.findall(r"<h2>A cascade of (\d+)", text)]
     assert sizes == list(range(609, 609 - report.SHOWN_ALERTS, -1))
-    assert "600 alerts" in text and text.count('class="row"') == report.LISTED_ALERTS + report.LISTED_CASCADES
+    assert "600 alerts" in text and text.count('<li class="row') == report.LISTED_ALERTS + report.LISTED_CASCADES
 
 
 def test_it_loads_nothing_heavy(tmp_path):

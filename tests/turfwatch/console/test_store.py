@@ -74,8 +74,13 @@ def test_a_new_scan_replaces_the_evidence_and_keeps_the_decisions(tmp_path, runn
 
 @pytest.mark.parametrize(
     ("cascade", "event", "words"),
-    [("c1", "c1", b"Zanzibar"), ("c1", "c1-6", b"Is it true? (6)"), ("e1", "e1", b"found in a ditch")],
-    ids=["root", "reply", "example"],
+    [
+        ("c1", "c1", b"Zanzibar"),
+        ("c1", "c1-6", b"Is it true? (6)"),
+        ("c1-6", "c1-6", b"Is it true? (6)"),
+        ("e1", "e1", b"found in a ditch"),
+    ],
+    ids=["root", "reply", "reply of no known cascade", "example"],
 )
 def test_a_deleted_text_leaves_the_store_and_does_not_come_back(tmp_path, cascade, event, words):
     records = judged(snapshot(text="Ballots sent to Zanzibar"), model_reasoning=f"It says {words.decode()}")

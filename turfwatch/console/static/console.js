@@ -98,7 +98,8 @@ function askForNote() {
   const form = $("#note form");
   form.onsubmit = ({ submitter }) => {
     // The text stays in the box until it is stored, so that a failure does not lose it.
-    if (submitter?.value !== "cancel") inTurn(() => act("note", form.note.value, target).then(() => form.reset()));
+    if (submitter?.value === "cancel") form.reset();
+    else inTurn(() => act("note", form.note.value, target).then(() => form.reset()));
   };
   $("#note").showModal();
 }
