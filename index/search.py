@@ -12,7 +12,7 @@ from detector.verdicts import Label
 from index.encoder import Vectors
 
 LINKS = 24
-BUILD_EFFORT = 120
+BUILD_EFFORT = 240
 SEARCH_EFFORT = 120
 
 OPPOSITE = {Label.SUSPECT: Label.ORGANIC, Label.ORGANIC: Label.SUSPECT}

@@ -18,13 +18,15 @@ from detector.judges.quick.signals import Flags, Floats
 # Where the weights start, and stay when there are too few labels to move them. In the order of the signals: meaning,
 # wording (2), replies, figures, vote, kriging (2), and nearness to each label (2).
 FAMILIAR_PRIOR = np.array([1.5, 1.0, 0.5, 0.7, 0.3, 0.7, 1.0, 0.5, 0, 0])
-NOVEL_PRIOR = np.array([3.0, 0.25, 0.25, 0.7, 0.2, 0.5, 0.5, 0, 0, 0])
+NOVEL_PRIOR = np.array([1.5, 0, 2.0, 0.75, 0.03, 0, 0, 0, 0, 0])
 PRIOR_PULL = 0.1
-NOVEL_PULL_PER_EXAMPLE = 0.05  # Thousands of posts on five events are still only five events.
+NOVEL_PULL_PER_EXAMPLE = 0.2  # Thousands of posts on five events are still only five events.
 GATE_PULL = 0.002
+THRESHOLD_PULL = 5  # Towards one half. It tells only in a small library.
+THRESHOLD_BLUR = 0.15  # In log-odds.
 NEARNESS_FIGURES = 3
 
-_THRESHOLDS = np.arange(50, 0, -1) / 100
+_THRESHOLDS = np.arange(1, 100) / 100
 
 
 class Trial(NamedTuple):
@@ -71,15 +73,20 @@ class Blend(msgspec.Struct, frozen=True):
         known = _predict(nearness, self.gate)
         return known * _predict(signals, self.familiar) + (1 - known) * _predict(signals, self.novel)
 
-    def best_threshold(self, trials: Sequence[Trial]) -> float:
-        """The one with the best expected macro F1. Calibrated scores stand in for the labels, being steadier."""
-        merit = np.zeros(len(_THRESHOLDS))
-        for trial in trials:
-            scores = self.score(trial.signals, trial.nearness)
-            flagged = scores >= _THRESHOLDS[:, None]
-            for said, truth in ((flagged, scores), (~flagged, 1 - scores)):
-                merit += (said * truth).sum(axis=1) / (said.sum(axis=1) + truth.sum())
+    def best_threshold(self, familiar: Trial, events: Sequence[Trial]) -> float:
+        """The one with the best macro F1, on known stories and on the mean unseen event alike."""
+        merit = self._macro_f1(familiar)
+        if events:
+            merit += np.mean([self._macro_f1(event) for event in events], axis=0)
+        merit -= THRESHOLD_PULL * np.abs(_THRESHOLDS - 0.5) / len(familiar.suspect)
         return float(_THRESHOLDS[merit.argmax()])
+
+    def _macro_f1(self, trial: Trial) -> Floats:
+        """At each threshold. A score near it counts as partly flagged, so that no single example decides."""
+        odds = logit(self.score(trial.signals, trial.nearness))
+        flagged = expit((odds - logit(_THRESHOLDS)[:, None]) / THRESHOLD_BLUR)
+        sides = ((flagged, trial.suspect), (1 - flagged, ~trial.suspect))
+        return sum(said[:, truth].sum(axis=1) / (said.sum(axis=1) + truth.sum()) for said, truth in sides)
 
     def _error(self, trial: Trial) -> float:
         return float(np.mean((self.score(trial.signals, trial.nearness) - trial.suspect) ** 2))

@@ -136,6 +136,8 @@ def _fit_stages(inputs: Inputs, suspect: Flags, events: Folds | None) -> dict[St
     folds = random_folds(suspect)
     familiar = _hold_out(inputs, suspect, folds)
     novel = {} if events is None else _hold_out(inputs, suspect, events)
+    groups = [] if events is None else [events[:MAX_HELD_OUT] == fold for fold in range(FOLDS)]
+    groups = [rows for rows in groups if _rarer_count(suspect[:MAX_HELD_OUT][rows]) >= FOLDS]
     stages = {}
     for stage, trial in familiar.items():
         unseen = novel.get(stage)
@@ -145,7 +147,8 @@ def _fit_stages(inputs: Inputs, suspect: Flags, events: Folds | None) -> dict[St
             blend = Blend.fit(trial.take(~rows), unseen and unseen.take(~rows))
             scores[rows] = blend.score(trial.signals[rows], trial.nearness[rows])
         blend = Blend.fit(trial, unseen)
-        stages[stage] = _Staged(blend, blend.best_threshold([trial, unseen] if unseen else [trial]), _published(scores))
+        threshold = blend.best_threshold(trial, [unseen.take(rows) for rows in groups] if unseen else [])
+        stages[stage] = _Staged(blend, threshold, _published(scores))
     return stages
 
 
