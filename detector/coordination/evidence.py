@@ -34,13 +34,14 @@ class Member(msgspec.Struct):
     log_chance: float = 0.0
     partners: dict[str, float] = {}
     meetings: list[Meeting] = []
+    founder: bool = False
     group: str | None = None
 
 
 def group_alert(id_: str, members: Mapping[str, Member], ties: Mapping[tuple[str, str], float]) -> CoordinationAlert:
     pushes = _pushes(members)
-    # The members' tests share their data, so their chances do not multiply: the typical one stands for the group.
-    chance = max(math.exp(median(member.log_chance for member in members.values())), SMALLEST_CHANCE)
+    # The members' tests share their data, so their chances do not multiply: the typical founder's stands.
+    chance = max(math.exp(median([m.log_chance for m in members.values() if m.founder] or [0])), SMALLEST_CHANCE)
     strongest = sorted(ties, key=lambda pair: (-ties[pair], pair))
     whole = CoordinationAlert(
         id=id_,

@@ -29,6 +29,7 @@ class Examiner:
     def __init__(self, options: CoordinationOptions, shard: int = 0, shards: int = 1) -> None:
         self.history = History(options)
         self.reached = -math.inf  # Every test that was due by then has run.
+        self._tick = -math.inf  # That of the latest share taken in.
         self._options = options
         self._shard, self._shards = shard, shards
         self._waiting: list[Share] = []
@@ -53,18 +54,17 @@ class Examiner:
         ready = sorted(self._waiting[:count], key=lambda s: (s.time, s.kind is Kind.DELETE, s.id, s.account))
         del self._waiting[:count], self._waiting[self._options.max_acts :]  # Those left have times yet to come.
         findings: list[Finding] = []
-        tick = self.reached
         for share in ready:
-            if share.time >= tick + TICK_SECONDS:
-                tick = share.time // TICK_SECONDS * TICK_SECONDS
-                findings += self._test_due(tick, testing)
-                self.history.forget(tick)
-            own = self.history.add(share)
-            if own and len(own) >= MIN_MEETINGS and self._owns(share.account):
-                wait = max(FIRST_LOOK_SECONDS, SECONDS_AN_ACT * min(len(own), RECENT_ACTS))
-                self._schedule(share.account, max(share.time, tick) + wait)
+            if share.time >= self._tick + TICK_SECONDS:
+                self._tick = share.time // TICK_SECONDS * TICK_SECONDS
+                findings += self._test_due(self._tick, testing)
+                self.history.forget(self._tick)
+            acts = self.history.add(share)
+            if acts >= MIN_MEETINGS and self._owns(share.account):
+                wait = max(FIRST_LOOK_SECONDS, SECONDS_AN_ACT * min(acts, RECENT_ACTS))
+                self._schedule(share.account, max(share.time, self.reached) + wait)
         findings += self._test_due(until, testing)
-        self.reached = until if until < math.inf else tick
+        self.reached = until if until < math.inf else max(self.reached, self._tick)
         return findings
 
     def _owns(self, account: str) -> bool:
@@ -83,7 +83,7 @@ class Examiner:
             if self._due.get(account) != due:
                 continue
             del self._due[account]
-            own = self.history.by_account.get(account)
+            own = self.history.acts_of(account)
             if own and due < own[-1].time + LAST_LOOK_SECONDS:
                 self._schedule(account, own[-1].time + LAST_LOOK_SECONDS)
             if own and testing and (finding := examine(self.history, account, due, self._options.false_alarms)):

@@ -1,7 +1,8 @@
 """Turns findings into groups with lasting ids.
 
 Two accounts are tied when each one's own test named the other, so a bystander who stumbles into a few pushes, and to
-whom the whole group looks like partners, stays out. Groups are the Louvain communities of the ties.
+whom the whole group looks like partners, stays out. One of the two must be a founder, whose evidence was
+enough by itself. Groups are the Louvain communities of the ties that have three founders or more.
 """
 
 from collections import Counter
@@ -52,15 +53,17 @@ class Groups(msgspec.Struct):
         return alerts
 
     def ties(self, account: str) -> dict[str, float]:
+        own = self.members[account]
         return {
             other: min(weight, member.partners[account])
-            for other, weight in self.members[account].partners.items()
-            if (member := self.members.get(other)) and account in member.partners
+            for other, weight in own.partners.items()
+            if (member := self.members.get(other)) and account in member.partners and (own.founder or member.founder)
         }
 
     def _note(self, finding: Finding) -> str:
         member = self.members[finding.account] = self.members.pop(finding.account, None) or Member()
         member.seen, member.handle = finding.time, finding.handle or member.handle
+        member.founder |= finding.founding
         member.log_chance = min(member.log_chance, finding.log_chance)
         partners = finding.partners | {
             other: max(weight, finding.partners.get(other, 0)) for other, weight in member.partners.items()
@@ -122,7 +125,7 @@ class Groups(msgspec.Struct):
             id_ = min(votes, key=lambda id_: (-votes[id_], old[id_].since, id_), default=None)
             if id_:
                 self.groups[id_] = msgspec.structs.replace(old.pop(id_), accounts=community)
-            elif len(community) >= MIN_GROUP:
+            elif sum(self.members[account].founder for account in community) >= MIN_GROUP:
                 id_ = stable_id("group", now, community[0])
                 self.groups[id_] = Group(now, community)
             for account in community:

@@ -1,5 +1,6 @@
 """Who acted on what, and when, within the horizon: by account and by target."""
 
+from array import array
 from bisect import bisect_right
 from collections import deque
 from enum import StrEnum
@@ -31,16 +32,16 @@ class Target(msgspec.Struct, gc=False, eq=False):
     signal: Signal
     name: str
     born: float
-    source: str | None = None  # Who wrote the post, if it is a post and that is known.
-    times: list[float] = []
-    accounts: list[str] = []
+    source: str | None  # Who wrote the post, if it is a post and that is known.
+    times: "array[float]"
+    accounts: "array[int]"  # By their numbers, so that a test can count thousands of them at once.
 
 
 class Act(msgspec.Struct, frozen=True, gc=False):
     """One event, and the targets that it touched. However many they are, it is one piece of evidence."""
 
     time: float
-    account: str
+    account: int
     handle: str | None
     cascade: str
     targets: tuple[Target, ...]
@@ -48,7 +49,11 @@ class Act(msgspec.Struct, frozen=True, gc=False):
 
 class History:
     def __init__(self, options: CoordinationOptions) -> None:
-        self.by_account: dict[str, list[Act]] = {}
+        self.numbers: dict[str, int] = {}  # Those of forgotten accounts are used again.
+        self.names: list[str] = []
+        self.own: list[list[Act]] = []
+        self.activity = array("i")  # The lengths of `own`.
+        self._free: list[int] = []
         self.acts: deque[Act] = deque()
         self._options = options
         self._targets: dict[Signal, dict[str, Target]] = {signal: {} for signal in Signal}
@@ -57,29 +62,41 @@ class History:
         self._texts = Texts()
         self._forgotten = 0.0
 
-    def add(self, share: Share) -> list[Act] | None:
-        """Take in a share. If it was a new act, give all the acts of its account."""
+    def add(self, share: Share) -> int:
+        """Take in a share. If it was a new act, give how many its account now has; otherwise 0."""
         time, account, allowed = share.time, share.account, self._options.allowed
         if share.kind is not Kind.REPOST and share.kind is not Kind.DELETE and not self._note_post(share):
-            return None
+            return 0
         if allowed and (account in allowed or (share.handle and share.handle.lower() in allowed)):
-            return None
-        own = self.by_account.get(account)
+            return 0
+        number = self.numbers.get(account)
         targets = self._touched(share)
-        if own:
-            targets = tuple(target for target in targets if not _repeats(own, target, time))
+        if number is not None:
+            targets = tuple([target for target in targets if not _repeats(self.own[number], target, time)])
         if not targets:
-            return None
+            return 0
+        if number is None:
+            number = self._enrol(account)
         for target in targets:
-            place = bisect_right(target.times, time)
+            place = bisect_right(target.times, time) if target.times and time < target.times[-1] else len(target.times)
             target.times.insert(place, time)
-            target.accounts.insert(place, account)
-        act = Act(time, account, share.handle, share.cascade, targets)
+            target.accounts.insert(place, number)
+        act = Act(time, number, share.handle, share.cascade, targets)
         self.acts.append(act)
-        if own is None:
-            own = self.by_account[account] = []
-        own.append(act)
-        return own
+        self.own[number].append(act)
+        self.activity[number] += 1
+        return self.activity[number]
+
+    def acts_of(self, account: str) -> list[Act]:
+        return self.own[self.numbers[account]] if account in self.numbers else []
+
+    def _enrol(self, account: str) -> int:
+        number = self.numbers[account] = self._free.pop() if self._free else len(self.names)
+        if number == len(self.names):
+            self.own.append([])
+            self.activity.append(0)
+        self.names[number : number + 1] = [account]
+        return number
 
     def forget(self, now: float) -> None:
         """Drop what is past the horizon or the cap. It works in batches, since trimming a viral post moves its list."""
@@ -89,16 +106,18 @@ class History:
         self._forgotten = now
         cutoff = now - self._options.horizon_seconds
         targets: dict[Target, int] = {}
-        accounts: dict[str, int] = {}
+        accounts: dict[int, int] = {}
         while self.acts and (self.acts[0].time < cutoff or len(self.acts) > cap):
             act = self.acts.popleft()
             accounts[act.account] = accounts.get(act.account, 0) + 1
             for target in act.targets:
                 targets[target] = targets.get(target, 0) + 1
-        for account, count in accounts.items():
-            del self.by_account[account][:count]
-            if not self.by_account[account]:
-                del self.by_account[account]
+        for number, count in accounts.items():
+            del self.own[number][:count]
+            self.activity[number] -= count
+            if not self.own[number]:
+                del self.numbers[self.names[number]]
+                self._free.append(number)
         for target, count in targets.items():
             del target.times[:count], target.accounts[:count]
             if not target.times:
@@ -138,7 +157,7 @@ class History:
         target = self._targets[signal].get(name)
         if target is None:
             born, source = self._posts.get(name) or (share.time, share.source)
-            target = self._targets[signal][name] = Target(signal, name, born, source)
+            target = self._targets[signal][name] = Target(signal, name, born, source, array("d"), array("i"))
         return target
 
 

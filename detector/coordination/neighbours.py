@@ -8,7 +8,8 @@ source that the account keeps going back to, every other is taken for a loyal fa
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from itertools import chain, repeat
+from itertools import filterfalse
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -36,12 +37,13 @@ class Window(msgspec.Struct, gc=False):
     row: int
     target: Target
     start: int
-    accounts: list[str]
+    end: int
 
 
 class Neighbours(msgspec.Struct):
     acts: list[Act]
-    others: list[str]  # Only those active enough to be partners.
+    others: list[str]  # Only those who were near often enough to be partners, in order.
+    candidates: NDArray[np.intp]  # By scale: how many came that close, of those active enough to be partners.
     gaps: Floats  # Seconds, by act and other; infinite if they were not near.
     loyal: NDArray[np.bool_]  # By act: is its source one that the account went to again?
     activity: Floats  # By other: its share of all acts.
@@ -57,25 +59,50 @@ class Neighbours(msgspec.Struct):
 
 def neighbours_of(history: History, account: str) -> Neighbours | None:
     """None if too few others turned up often enough for a test to be worth its cost."""
-    acts = sorted(history.by_account.get(account, ())[-RECENT_ACTS:], key=lambda act: act.time)
-    windows = _windows(acts)
-    seen = Counter(chain.from_iterable([window.accounts for window in windows]))
-    del seen[account]
-    if len(seen) < MIN_PARTNERS or sorted(seen.values())[-MIN_PARTNERS] < MIN_MEETINGS:
+    acts = sorted(filterfalse(_alone, history.acts_of(account)[-RECENT_ACTS:]), key=attrgetter("time"))
+    if len(acts) < MIN_MEETINGS:
         return None
-    counts = {other: n for other in seen if (n := len(history.by_account.get(other, ()))) >= MIN_MEETINGS}
-    column = {other: place for place, other in enumerate(counts)}
-    gaps = np.full((len(acts), len(column) + 1), np.inf)  # The last column takes those who are left out.
-    crowds = np.empty((len(windows), len(SCALES)))
-    for place, window in enumerate(windows):
-        times = window.target.times[window.start : window.start + len(window.accounts)]
-        near = _distances(np.array(times), acts[window.row].time)
-        columns = np.fromiter(map(column.get, window.accounts, repeat(-1)), np.intp, len(times))
-        np.minimum.at(gaps[window.row], columns, near)
-        crowds[place] = np.searchsorted(np.sort(near), SCALES, "right")
-    activity = (np.fromiter(counts.values(), float) - 1) / len(history.acts)
-    loyal, crowd, floor, ceiling = _bounds(acts, windows, np.maximum(crowds - 1, 1))
-    return Neighbours(acts, list(column), gaps[:, :-1], loyal, activity, crowd, floor, ceiling)
+    windows, own = _windows(acts), history.numbers[account]
+    seen = np.frombuffer(b"".join([w.target.accounts[w.start : w.end] for w in windows]), np.intc)
+    ordered = np.sort(seen)
+    often = ordered[MIN_MEETINGS - 1 :]
+    regulars = set(often[often == ordered[: len(often)]].tolist()) - {own}
+    if len(regulars) < MIN_PARTNERS:
+        return None
+
+    sizes = [window.end - window.start for window in windows]
+    times = np.frombuffer(b"".join([w.target.times[w.start : w.end] for w in windows]))
+    places = np.repeat(np.arange(len(windows)), sizes)
+    rows = np.array([window.row for window in windows])[places]
+    near = np.abs(times - np.array([act.time for act in acts])[rows])
+    # Some archives give times to the minute, and then the same minute is not the same second.
+    if all(act.time % 60 == 0 for act in acts) and not (times % 60).any():
+        near = np.maximum(near, 30)
+    scales = np.searchsorted(SCALES, near).clip(max=len(SCALES) - 1)
+    crowds = np.bincount(places * len(SCALES) + scales, minlength=len(windows) * len(SCALES)).reshape(len(windows), -1)
+
+    activity = np.frombuffer(history.activity, np.intc)[seen]
+    active = np.flatnonzero((activity >= MIN_MEETINGS) & (seen != own))
+    nearest_first = active[np.lexsort((scales[active], seen[active]))]
+    first = np.diff(seen[nearest_first], prepend=-1) != 0
+    candidates = np.bincount(scales[nearest_first[first]], minlength=len(SCALES)).cumsum()
+
+    numbers = np.array(sorted(regulars))
+    columns = np.searchsorted(numbers, seen[active]).clip(max=len(numbers) - 1)
+    hit = numbers[columns] == seen[active]
+    gaps = np.full((len(acts), len(numbers)), np.inf)
+    np.minimum.at(gaps, (rows[active[hit]], columns[hit]), near[active[hit]])
+    # By name, since an account's number depends on what was forgotten before it came.
+    names = [history.names[number] for number in numbers.tolist()]
+    order = sorted(range(len(names)), key=names.__getitem__)
+    shares = (np.frombuffer(history.activity, np.intc)[numbers[order]] - 1) / len(history.acts)
+    loyal, crowd, floor, ceiling = _bounds(acts, windows, np.maximum(crowds.cumsum(axis=1) - 1, 1))
+    return Neighbours(acts, sorted(names), candidates, gaps[:, order], loyal, shares, crowd, floor, ceiling)
+
+
+def _alone(act: Act) -> bool:
+    """A post in the account's own words was no occasion to meet, so its partners did not miss it."""
+    return act.targets[0].signal is Signal.TEXT and len(act.targets) == len(act.targets[0].times) == 1
 
 
 def _windows(acts: list[Act]) -> list[Window]:
@@ -93,14 +120,8 @@ def _windows(acts: list[Act]) -> list[Window]:
             middle = (bisect_left(times, time) + bisect_right(times, time)) // 2
             start = max(bisect_left(times, time - widest), middle - MAX_NEIGHBOURS, taken)
             taken = min(bisect_right(times, time + reach), middle + MAX_NEIGHBOURS)
-            windows.append(Window(row, target, start, target.accounts[start:taken]))
+            windows.append(Window(row, target, start, max(start, taken)))
     return windows
-
-
-def _distances(times: Floats, time: float) -> Floats:
-    """Some archives give times to the minute, and then the same minute is not the same second."""
-    distances = np.abs(times - time)
-    return np.maximum(distances, 30) if time % 60 == 0 and not (times % 60).any() else distances
 
 
 def _source(target: Target) -> object:

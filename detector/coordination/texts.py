@@ -1,4 +1,4 @@
-"""Tells which texts are the same or nearly so, by MinHash over their words (Broder 1997)."""
+"""Tells which texts are the same or nearly so, by MinHash over their words."""
 
 import re
 import unicodedata
