@@ -15,23 +15,25 @@ import subprocess
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 from detector.alerts import CoordinationAlert, State
 from detector.coordination.coordinator import Coordinator
-from detector.events import Kind, decode_event
+from detector.events import Event, Kind, decode_event
 from streams.network_export import co_repost_network
 from streams.readers.dump import open_dump
 
 
 def f1(flagged: set[str], planted: set[str]) -> str:
     hits = len(flagged & planted)
-    return f"F1 {2 * hits / max(len(flagged) + len(planted), 1):.3f} ({hits} of {len(planted)}, {len(flagged) - hits} others)"
+    score = 2 * hits / max(len(flagged) + len(planted), 1)
+    return f"F1 {score:.3f} ({hits} of {len(planted)}, {len(flagged) - hits} others)"
 
 
-def detect(events) -> list[CoordinationAlert]:
+def detect(events: Iterable[Event]) -> list[CoordinationAlert]:
     coordinator, alerts = Coordinator(), []
     for event in events:
         alerts += coordinator.advance(event.time)

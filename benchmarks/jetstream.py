@@ -2,7 +2,7 @@
 
 The stand-in runs in another process and serves synthetic frames, all of them posts, reposts or their deletes: the likes
 that make up most of the real stream are never subscribed to. The time is this process's CPU time for all of a watch but
-its judge: the socket, decoding, matching, lookups over HTTP, the journal, the engine and the result files.
+its judge: the socket, decoding, matching, lookups over HTTP, the journal, the engine, coordination and the result files.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import typer
 
+from detector.coordination.options import CoordinationOptions
 from detector.grower import Grower
 from detector.judges.none import NoJudge
 from detector.windows import Windows
@@ -78,7 +79,12 @@ async def follow(url: str, socket_url: str, start: float, terms: int, frames: in
         watch_list = WatchList(f"{'#tag' if number % 2 == 0 else 'word'}{number}" for number in range(terms))
         about = Summary(id="benchmark", counts={}, settings={}, versions={})
         sink = FolderSink(
-            folder, journal, lambda publish: Pipeline(Grower(Windows()), publish), NoJudge(), about, print
+            folder,
+            journal,
+            lambda publish: Pipeline(Grower(Windows()), publish, CoordinationOptions()),
+            NoJudge(),
+            about,
+            print,
         )
         watch = Watch(Bluesky((socket_url,), url, watch_list, journal, 600), sink, journal, watch_list, 86_400)
         began = time.process_time()

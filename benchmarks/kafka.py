@@ -36,7 +36,7 @@ from tests.support import PROGRAM, SMALL_LLM
 PARTITIONS = 8
 PLAIN_FAUST_EVENTS = 30_000
 
-app = typer.Typer()
+app = typer.Typer(pretty_exceptions_enable=False)
 
 
 @contextmanager
@@ -60,21 +60,21 @@ def cpu_of_children() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def grow(cluster: Cluster, *flags: str) -> tuple[float, float]:
-    """The CPU and wall seconds from starting a worker until it has read everything and stopped."""
-    cpu, wall = cpu_of_children(), time.monotonic()
+def grow(cluster: Cluster, *flags: str) -> float:
+    """The CPU seconds from starting a worker until it has read everything and stopped."""
+    cpu = cpu_of_children()
     with Worker(cluster, "grow", *flags) as worker:
         worker.wait_ready()
         wait_drained(cluster)
         assert worker.stop() == 0
-    return cpu_of_children() - cpu, time.monotonic() - wall
+    return cpu_of_children() - cpu
 
 
-def scan(events: list[Event], folder: Path, *flags: str) -> float:
+def scan(events: list[Event], folder: Path) -> float:
     (folder / "events.jsonl").write_bytes(b"".join(encode_event(event) + b"\n" for event in events))
     cpu = cpu_of_children()
-    command = [*PROGRAM, "scan", folder / "events.jsonl", "--out", folder / "out", "--judge", "none", *flags]
-    subprocess.run(command, check=True, capture_output=True)
+    command = [*PROGRAM, "scan", folder / "events.jsonl", "--out", folder / "out", "--judge", "none"]
+    subprocess.run([*command, "--no-coordination"], check=True, stdout=subprocess.DEVNULL)
     return cpu_of_children() - cpu
 
 
@@ -91,17 +91,16 @@ def speed(twitter15: Path) -> None:
             command = [sys.executable, "-m", "benchmarks.kafka_baselines", name, *where]
             return count / float(subprocess.run(command, check=True, capture_output=True).stdout)
 
-        rates = {
-            "plain Faust": baseline("faust", PLAIN_FAUST_EVENTS),
-            "bare aiokafka": baseline("aiokafka", len(events)),
-            "grow worker": len(events) / (grow(cluster)[0] - grow(broker.cluster(partitions=PARTITIONS))[0]),
-        }
-        start_up = scan(events[:1], broker.folder)
-        for name, flags in {"scan --no-coordination": ["--no-coordination"], "scan": []}.items():
-            rates[name] = len(events) / (scan(events, broker.folder, *flags) - start_up)
+        def show(name: str, rate: float) -> None:
+            print(f"{name:24}{rate:10,.0f} events a CPU second{rate / plain:8.1f}x plain Faust", flush=True)
+
+        plain = baseline("faust", PLAIN_FAUST_EVENTS)
+        show("plain Faust", plain)
+        show("bare aiokafka", baseline("aiokafka", len(events)))
+        show("grow worker", len(events) / (grow(cluster) - grow(broker.cluster(partitions=PARTITIONS))))
         print(f"{len(events):,} events, {len(stored(cluster, 'snapshots')):,} snapshots")
-    for name, rate in rates.items():
-        print(f"{name:24}{rate:10,.0f} events a CPU second{rate / rates['plain Faust']:8.1f}x plain Faust")
+        # The grow worker looks for no groups either.
+        show("scan --no-coordination", len(events) / (scan(events, broker.folder) - scan(events[:1], broker.folder)))
 
 
 @app.command()
@@ -126,8 +125,8 @@ def recovery(twitter15: Path, cascades: int = 100_000, size: int = 5) -> None:
     print(
         f"{held:,.0f} open cascades of {len(events):,} events: {state / 1e6:.1f} MB of table, {memory >> 20} MiB in all"
     )
-    for name, (cpu, wall) in runs.items():
-        print(f"{name:20}{cpu - empty[0]:6.1f} CPU s{wall - empty[1]:6.1f} s")
+    for name, cpu in runs.items():
+        print(f"{name:20}{cpu - empty:6.1f} CPU s")
 
 
 @app.command()

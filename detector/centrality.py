@@ -24,7 +24,7 @@ def mean_eigenvector_centrality(parents: NDArray[np.intp]) -> float:
 
 
 def _neighbour_sums(parents: NDArray[np.intp], vector: Vector) -> Vector:
-    sums = np.bincount(parents, vector[1:], len(vector))
+    sums = np.asarray(np.bincount(parents, vector[1:], len(vector)), np.float64)
     sums[1:] += vector[parents]
     return sums
 

@@ -38,7 +38,7 @@ class Incidents:
         return alerts
 
     def _case(self, cascade: str) -> Case:
-        case = self.cases[cascade] = self.cases.pop(cascade, None) or Case()
+        case = self.cases[cascade] = self.cases.pop(cascade) if cascade in self.cases else Case()
         if len(self.cases) > MAX_CASCADES:
             del self.cases[next(iter(self.cases))]
         return case

@@ -61,7 +61,8 @@ class Groups(msgspec.Struct):
         }
 
     def _note(self, finding: Finding) -> str:
-        member = self.members[finding.account] = self.members.pop(finding.account, None) or Member()
+        member = self.members.pop(finding.account) if finding.account in self.members else Member()
+        self.members[finding.account] = member
         member.seen, member.handle = finding.time, finding.handle or member.handle
         member.founder |= finding.founding
         member.log_chance = min(member.log_chance, finding.log_chance)

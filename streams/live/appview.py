@@ -95,7 +95,8 @@ class AppView:
     async def _ask(self, method: str, name: str, items: list[str], kind: type) -> tuple[list[str], list[Any]]:
         groups = [items[start : start + ITEMS_A_CALL] for start in range(0, len(items), ITEMS_A_CALL)]
         answers = await asyncio.gather(*(self._call(method, {name: group}) for group in groups))
-        answered, found = [], []
+        answered: list[str] = []
+        found: list[Any] = []
         for group, answer in zip(groups, answers, strict=True):
             if answer:
                 answered += group

@@ -10,7 +10,7 @@ from streams.readers.sources import BOM, TOO_LONG, Source, Unreadable
 _OBJECT_LINE = re.compile(rb'(?:^|[\r\n]) *\{\s*".*\},?\s*(?:[\r\n]|$)')
 _OPENS_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[\[{\]])')
 _OPENS_DOCUMENT = re.compile(rb"\s*(\[\s*[\[{\]]|\{[ \t]*[\r\n])")
-_BETWEEN = re.compile(r"(?:[\s,\[\]]|\xef\xbb\xbf)*")
+_BETWEEN = re.compile(r"[\s,\[\]\xef\xbb\xbf]*")
 _skim = json.JSONDecoder(parse_int=len, parse_float=len, strict=False).raw_decode
 
 

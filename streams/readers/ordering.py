@@ -19,11 +19,13 @@ from detector.errors import TurfwatchError
 from detector.events import MAX_EVENT_BYTES, BadEvent, Event
 from detector.records import encode
 
-MEMORY_LIMIT = "128MB"
+MEMORY_MB = 128
+MAX_MEMORY_MB = 2048
 # DuckDB holds rows by the thousand, so long events would break its memory limit. They wait in a file of their own.
 _INLINE_BYTES = 2048
 _TIMES_SPELLED_BYTES = 64  # Room for the longer spelling of times on the wire.
 
+_Cursor = duckdb.DuckDBPyConnection
 _decode = msgspec.json.Decoder(Event).decode
 
 _LOAD = """
@@ -73,13 +75,14 @@ CREATE OR REPLACE TABLE links AS
 SELECT a.id, coalesce(b.low, a.top) AS top FROM links a LEFT JOIN links b ON a.top = b.id
 """
 
+# A table, not a view: a sort that also had to join would need more memory.
 _EVENTS = """
-CREATE VIEW events AS
-SELECT *, CASE WHEN kind = 'delete' THEN 2 WHEN id = cascade THEN 0 ELSE 1 END AS rank,
+CREATE TABLE events AS
+SELECT id, time, cascade, payload, place, size,
+       CASE WHEN kind = 'delete' THEN 2 WHEN id = cascade THEN 0 ELSE 1 END AS rank,
        CASE WHEN kind <> 'post' AND (cascade <> up OR NOT rooted) THEN cascade END AS found_root
 FROM (
-    SELECT c.rowid AS copy, c.*,
-           CASE WHEN c.kind = 'post' THEN c.id ELSE coalesce(own.top, above.top, c.up, c.id) END AS cascade
+    SELECT c.*, CASE WHEN c.kind = 'post' THEN c.id ELSE coalesce(own.top, above.top, c.up, c.id) END AS cascade
     FROM copies c LEFT JOIN links own ON c.id = own.id LEFT JOIN links above ON coalesce(c.up, c.id) = above.id
 )
 """
@@ -93,13 +96,16 @@ SELECT cascade, id, time FROM (
     FROM events WHERE rank < 2
 ) WHERE gap > $gap AND rank = 1
 """
+_REPEATS = """
+CREATE TEMP TABLE repeats AS
+SELECT root.payload, root.place, root.size, root.found_root, late.time, 1 AS rank, late.id
+FROM reopeners late JOIN events root ON root.id = late.cascade AND root.rank = 0 AND root.time <= late.time
+ANTI JOIN (SELECT id, time FROM events WHERE rank = 2) gone ON gone.id = root.id AND gone.time <= late.time
+"""
 _IN_TIME_REOPENING = """
 SELECT payload, place, size, found_root FROM (
     SELECT payload, place, size, found_root, time, rank, id, false AS repeated FROM events
-    UNION ALL
-    SELECT root.payload, root.place, root.size, root.found_root, late.time, 1, late.id, true
-    FROM reopeners late JOIN events root ON root.id = late.cascade AND root.rank = 0 AND root.time <= late.time
-    ANTI JOIN (SELECT id, time FROM copies WHERE kind = 'delete') gone ON gone.id = root.id AND gone.time <= late.time
+    UNION ALL SELECT *, true FROM repeats
 ) ORDER BY time, rank, id, repeated
 """
 
@@ -122,13 +128,14 @@ class Ordering:
         self._long = Path(self._folder.name, "long").open("w+b")  # noqa: SIM115
         config: dict[str, Any] = {
             "threads": 1,
-            "memory_limit": MEMORY_LIMIT,
+            "memory_limit": f"{MEMORY_MB}MB",
             "temp_directory": str(Path(self._folder.name, "spill")),  # Tables and sorts past the limit go here.
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
         }
         self._db = duckdb.connect(config=config)
+        self._memory_mb = MEMORY_MB
 
     def add(self, event: Event) -> None:
         line = encode(event)
@@ -146,40 +153,53 @@ class Ordering:
         self._staged.close()
         self._long.flush()
         with _on_disk():
-            self._db.execute(_LOAD, {"file": self._staged.name})
+            self._run(self._db, _LOAD, {"file": self._staged.name})
             Path(self._staged.name).unlink()
             if self._number("SELECT count(*) - count(DISTINCT hash(id)) FROM copies"):
-                self._db.execute(_DROP_DUPLICATES)
+                self._run(self._db, _DROP_DUPLICATES)
             self._find_roots()
-            self._db.execute(_EVENTS)
-            return self._number("SELECT count(*) FROM copies")
+            self._run(self._db, _EVENTS)
+            self._db.execute("DROP TABLE copies; DROP TABLE links")
+            return self._number("SELECT count(*) FROM events")
 
     def _find_roots(self) -> None:
         """Each round doubles how far every link reaches, so a chain of n replies takes log n rounds.
 
         What still moves after that hangs from a loop, whose lowest id becomes its root.
         """
-        self._db.execute(_LINKS)
+        self._run(self._db, _LINKS)
         for _ in range(self._number("SELECT count(*) FROM links").bit_length() + 1):
             if not self._number(_UNFINISHED):
                 break
-            self._db.execute(_DOUBLE)
-        self._db.execute(_CUT_LOOPS)
+            self._run(self._db, _DOUBLE)
+        self._run(self._db, _CUT_LOOPS)
+
+    def _run(self, cursor: _Cursor, query: str, parameters: object = None) -> _Cursor:
+        """Spilling itself takes memory, more so with very long ids. A step that runs out gets twice as much."""
+        while True:
+            try:
+                return cursor.execute(query, parameters)
+            except duckdb.OutOfMemoryException:
+                if self._memory_mb >= MAX_MEMORY_MB:
+                    raise
+                self._memory_mb *= 2
+                cursor.execute(f"SET memory_limit = '{self._memory_mb}MB'")
 
     def _number(self, query: str) -> int:
-        return self._db.execute(query).fetchall()[0][0]
+        return self._run(self._db, query).fetchall()[0][0]
 
     def in_time(self, reopen_seconds: float | None) -> Iterator[Event]:
         with _on_disk(), self._db.cursor() as cursor:
             if reopen_seconds is not None:
-                cursor.execute(_REOPENERS, {"gap": reopen_seconds})
-            yield from self._fetch(cursor.execute(_IN_TIME if reopen_seconds is None else _IN_TIME_REOPENING))
+                self._run(cursor, _REOPENERS, {"gap": reopen_seconds})
+                self._run(cursor, _REPEATS)
+            yield from self._fetch(self._run(cursor, _IN_TIME if reopen_seconds is None else _IN_TIME_REOPENING))
 
     def by_cascade(self) -> Iterator[Event]:
         with _on_disk(), self._db.cursor() as cursor:
-            yield from self._fetch(cursor.execute(_BY_CASCADE))
+            yield from self._fetch(self._run(cursor, _BY_CASCADE))
 
-    def _fetch(self, cursor: duckdb.DuckDBPyConnection) -> Iterator[Event]:
+    def _fetch(self, cursor: _Cursor) -> Iterator[Event]:
         while rows := cursor.fetchmany(2048):
             for payload, place, size, root in rows:
                 event = _decode(payload if place is None else os.pread(self._long.fileno(), size, place))

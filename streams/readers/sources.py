@@ -34,6 +34,7 @@ BOM = b"\xef\xbb\xbf"
 TOO_LONG = f"the record is over the limit of {MAX_RECORD_BYTES // MIB} MiB"
 _CHUNK_BYTES = 256 * 1024
 _HEAD_BYTES = 64 * 1024
+_BLANK_RUN_BYTES = 4096
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, tarfile.TarError, zipfile.BadZipFile)
 _ZIP_HEADER = struct.Struct("<4s2xHH8xI4xHH")
 _CLUTTER = re.compile(r"(^|/)(\.[^./]|__MACOSX/|(README|LICEN[CS]E)[^/]*$|Thumbs\.db$|desktop\.ini$)", re.IGNORECASE)
@@ -64,7 +65,9 @@ class Source:
         held: list[bytes] = []
         held_bytes = count = 0
         for chunk in self.chunks:
-            if b"\n" in chunk or b"\r" in chunk:
+            if len(chunk) > _BLANK_RUN_BYTES and all(map(bytes.isspace, chain([chunk], held))):
+                count += chunk.count(b"\n")  # Too many empty lines to go through one by one.
+            elif b"\n" in chunk or b"\r" in chunk:
                 lines = b"".join([*held, chunk]).splitlines(keepends=True)
                 held = [] if lines[-1].endswith(b"\n") else [lines.pop()]
                 held_bytes = 0
@@ -128,14 +131,14 @@ class _Stream(io.RawIOBase):
         return size
 
 
-def _unzstd(stream: _Stream) -> Iterator[bytes]:
+def _unzstd(stream: IO[bytes]) -> Iterator[bytes]:
     """zstandard's own reader takes a cut-off file for a whole one. Small bites bound what one of them unpacks to."""
     decompressor = zstandard.ZstdDecompressor(max_window_size=2**31)
     frame = None
-    while bite := stream.read(1024):
+    while bite := stream.read(256):
         while bite:
             frame = frame or decompressor.decompressobj()
-            yield frame.decompress(bite)
+            yield from _chunks(io.BytesIO(frame.decompress(bite)))
             bite, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
     if frame:
         raise EOFError("the last zstd frame has no end")
@@ -176,7 +179,7 @@ class _Input:
             if depth == MAX_WRAPPERS:
                 raise Unreadable(f"the file is packed more than {MAX_WRAPPERS} layers deep")
             if decompress:
-                chunks = self._metered(decompress(_Stream(source.chunks)), depth)
+                chunks = self._metered(decompress(io.BufferedReader(_Stream(source.chunks))), depth)
                 yield from self.unwrap(Source(source.name, _SUFFIX.sub("", source.path), chunks), depth + 1)
                 return
             for name, chunks in _zip_members(source) if is_zip else _tar_members(source):
@@ -255,7 +258,7 @@ def _salvaged_member(file: IO[bytes], size: int, deflated: bool) -> Iterator[byt
         if not (bite := file.read(min(size, 16 * 1024))):
             raise EOFError("the zip ends inside this file")
         size -= len(bite)
-        yield inflater.decompress(bite) if deflated else bite
+        yield from _chunks(io.BytesIO(inflater.decompress(bite) if deflated else bite))
 
 
 def _files(path: Path) -> Iterator[tuple[str, int | None]]:

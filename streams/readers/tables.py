@@ -8,11 +8,13 @@ from itertools import islice
 from detector.events import BadEvent, Event
 from streams.readers.intake import Intake
 from streams.readers.layouts import Header, find_header
-from streams.readers.options import COLUMN_FIELDS, MAX_RECORD_BYTES, ReadOptions
+from streams.readers.options import COLUMN_FIELDS, MIB, ReadOptions
 from streams.readers.sources import BOM, Source, Unreadable
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 30
+MAX_ROW_BYTES = MIB
+MAX_ROW_LINES = 1000
 
 
 def opening_lines(source: Source) -> list[str]:
@@ -58,16 +60,17 @@ class _Table:
         self._cells: list[str] | csv.Error = []
 
     def rows(self, after: int) -> Iterator[bytes]:
-        lines = self._source.lines()
         row: list[tuple[int, bytes]] = []
         again: deque[tuple[int, bytes]] = deque()
-        numbered = (pair for pair in enumerate(lines, 1) if pair[0] > after)
+        numbered = ((self._source.line, line) for line in self._source.lines() if self._source.line > after)
 
         def feed() -> Iterator[str]:
+            size = 0
             while pair := again.popleft() if again else next(numbered, None):
                 row.append(pair)
-                if len(pair[1]) > MAX_RECORD_BYTES:
-                    raise csv.Error("the line is too long")
+                size = len(pair[1]) + (size if len(row) > 1 else 0)
+                if size > MAX_ROW_BYTES or len(row) > MAX_ROW_LINES:
+                    raise csv.Error(f"the limits are {MAX_ROW_BYTES // MIB} MiB and {MAX_ROW_LINES} lines")
                 yield pair[1].removeprefix(BOM).decode(errors="surrogateescape")
 
         while True:

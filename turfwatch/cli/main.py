@@ -3,7 +3,6 @@
 import logging
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -31,8 +30,6 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="Find rumour cascades and coordinated accounts in retweet streams.")(lambda: None)
     for name in names:
-        if not find_spec(f"turfwatch.cli.{name}"):
-            continue
         command = import_module(f"turfwatch.cli.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

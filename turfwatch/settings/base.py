@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from detector.durations import parse_duration
@@ -24,6 +24,11 @@ def _listed(value: Any) -> Any:
 
 Seconds = Annotated[float, BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value)]
 CommaList = BeforeValidator(_listed)
+
+
+def as_typed(default: str, **field: Any) -> Any:
+    """A field whose default is written as a user would type it, so that `--help` shows it that way."""
+    return Field(default, **field)
 
 
 class Settings(BaseSettings):

@@ -15,7 +15,8 @@ from pydantic import (
 )
 
 from detector.errors import TurfwatchError
-from turfwatch.settings.base import Seconds, Settings
+from turfwatch.settings.base import Settings, as_typed
+from turfwatch.settings.growth import PositiveSeconds
 
 SHORTEST_TOKEN = 16
 
@@ -33,7 +34,7 @@ class ConsoleSettings(Settings):
     webhook_format: Annotated[Literal["generic", "slack"], BeforeValidator(lambda name: str(name).lower())] = Field(
         "generic", description="generic or slack. The address comes from TURFWATCH_WEBHOOK_URL."
     )
-    webhook_gap: Annotated[Seconds, Field(gt=0)] = Field("10s", description="The least time between two messages.")
+    webhook_gap: PositiveSeconds = as_typed("10s", description="The least time between two messages.")
     public_url: AnyHttpUrl | None = Field(None, description="The console's address in the webhook's links.")
 
     @field_validator("token")

@@ -5,17 +5,17 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from detector.stages import Stage
-from turfwatch.settings.base import CommaList, Settings
+from turfwatch.settings.base import CommaList, Settings, as_typed
 
 
 class EvaluationSettings(Settings):
     methods: Annotated[tuple[str, ...], CommaList] = Field(
-        None, description="Judges and variants to compare, in place of --judge. 'paper' and 'ablations' are sets."
+        (), description="Judges and variants to compare, in place of --judge. 'paper' and 'ablations' are sets."
     )
     other_llms: Annotated[tuple[str, ...], CommaList] = Field(
-        None, description="More models to run balanced-rag with, each spelt as for --llm."
+        (), description="More models to run balanced-rag with, each spelt as for --llm."
     )
-    stages: Annotated[tuple[Stage, ...], CommaList] = Field(
+    stages: Annotated[tuple[Stage, ...], CommaList] = as_typed(
         "10m,1h,close", min_length=1, description="When in each cascade's life it is judged."
     )
     thin: float | None = Field(None, gt=0, lt=1, description="Drop suspects until they are this share, such as 0.097.")

@@ -5,21 +5,21 @@ from typing import Annotated
 from pydantic import Field, FilePath, PositiveInt
 
 from detector.windows import Windows
-from turfwatch.settings.base import CommaList, Seconds, Settings
+from turfwatch.settings.base import CommaList, Seconds, Settings, as_typed
 
 PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 
 
 class GrowthSettings(Settings):
-    sizes: Annotated[tuple[PositiveInt, ...], CommaList] = Field(
+    sizes: Annotated[tuple[PositiveInt, ...], CommaList] = as_typed(
         "10,100,1000,10000,100000", description="Judge a cascade at these sizes, root included, or 'none'."
     )
-    ages: Annotated[tuple[PositiveSeconds, ...], CommaList] = Field(
+    ages: Annotated[tuple[PositiveSeconds, ...], CommaList] = as_typed(
         "10m,1h", description="Judge a cascade at these ages, or 'none'."
     )
     min_size: PositiveInt = Field(3, description="Do not judge smaller cascades.")
-    idle: PositiveSeconds = Field("24h", description="Close a cascade after this long without an event.")
-    grace: Annotated[Seconds, Field(ge=0)] = Field("30s", description="How long a window waits for late events.")
+    idle: PositiveSeconds = as_typed("24h", description="Close a cascade after this long without an event.")
+    grace: Annotated[Seconds, Field(ge=0)] = as_typed("30s", description="How long a window waits for late events.")
     follows: FilePath | None = Field(None, description="A table of follower, followed: helps to find parents.")
 
     def windows(self) -> Windows:

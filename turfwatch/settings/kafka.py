@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, model_validator
 
 from detector.errors import TurfwatchError
-from turfwatch.settings.base import CommaList, Seconds, Settings
+from turfwatch.settings.base import CommaList, Seconds, Settings, as_typed
 
 if TYPE_CHECKING:
     from streams.kafka.cluster import Cluster
@@ -95,6 +95,6 @@ class MetricsSettings(Settings):
 
 class WorkerSettings(Settings):
     raw_topic: TopicName | None = Field(None, description="For ingest: your own topic of platform JSON.")
-    llm_retry: Annotated[Seconds, Field(ge=0)] = Field(
+    llm_retry: Annotated[Seconds, Field(ge=0)] = as_typed(
         "1h", description="For judge: how long to keep trying a snapshot that the LLM failed on."
     )

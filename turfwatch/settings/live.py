@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AnyHttpUrl, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, WebsocketUrl, model_validator
 
-from turfwatch.settings.base import CommaList, Seconds, Settings
+from turfwatch.settings.base import CommaList, Seconds, Settings, as_typed
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
@@ -16,13 +16,15 @@ class LiveSettings(Settings):
     )
     terms_file: FilePath | None = Field(None, description="More terms, one a line. Changes apply without a restart.")
     record: Path | None = Field(None, description="Append the events to this file, for scan and replay.")
-    silence: Annotated[Seconds, Field(gt=0)] = Field("30s", description="Reconnect after this long without a frame.")
-    jetstream_url: Annotated[tuple[WebsocketUrl, ...], CommaList, Field(min_length=1)] = Field(
+    silence: Annotated[Seconds, Field(gt=0)] = as_typed("30s", description="Reconnect after this long without a frame.")
+    jetstream_url: Annotated[tuple[WebsocketUrl, ...], CommaList, Field(min_length=1)] = as_typed(
         "wss://jetstream.us-east.bsky.network, wss://jetstream.us-west.bsky.network",
         description="Jetstream hosts, tried in turn. One that ends in /subscribe is v1.",
     )
-    bluesky_url: AnyHttpUrl = Field("https://public.api.bsky.app", description="For older posts and follower counts.")
-    x_url: AnyHttpUrl = Field("https://api.x.com", description="The token comes from TURFWATCH_X_BEARER_TOKEN.")
+    bluesky_url: AnyHttpUrl = as_typed(
+        "https://public.api.bsky.app", description="For older posts and follower counts."
+    )
+    x_url: AnyHttpUrl = as_typed("https://api.x.com", description="The token comes from TURFWATCH_X_BEARER_TOKEN.")
     x_bearer_token: SecretStr | None = Field(None, exclude=True)
     max_posts: PositiveInt | None = Field(
         None, description="X charges by the post: stop at this many, counted over every run with the same --out."

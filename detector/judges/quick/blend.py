@@ -86,7 +86,7 @@ class Blend(msgspec.Struct, frozen=True):
         odds = logit(self.score(trial.signals, trial.nearness))
         flagged = expit((odds - logit(_THRESHOLDS)[:, None]) / THRESHOLD_BLUR)
         sides = ((flagged, trial.suspect), (1 - flagged, ~trial.suspect))
-        return sum(said[:, truth].sum(axis=1) / (said.sum(axis=1) + truth.sum()) for said, truth in sides)
+        return np.sum([said[:, truth].sum(axis=1) / (said.sum(axis=1) + truth.sum()) for said, truth in sides], axis=0)
 
     def _error(self, trial: Trial) -> float:
         return float(np.mean((self.score(trial.signals, trial.nearness) - trial.suspect) ** 2))
