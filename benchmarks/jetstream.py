@@ -2,7 +2,7 @@
 
 The stand-in runs in another process and serves synthetic frames, all of them posts, reposts or their deletes: the likes
 that make up most of the real stream are never subscribed to. The time is this process's CPU time for all of a watch but
-its judge: the socket, decoding, matching, lookups over HTTP, the journal, the engine, coordination and the result files.
+its judge: the socket, decoding, matching, lookups over HTTP, the journal, the engine, coordination and result files.
 """
 
 import asyncio

@@ -10,7 +10,7 @@ from detector.verdicts import Label
 from streams.readers.options import MAX_OPENING_REJECTS, MAX_RECORD_BYTES
 from streams.readers.sources import TOO_LONG, Source, Unreadable
 
-OnReject = Callable[[Rejected], None]
+OnReject = Callable[[Rejected], object]
 
 MAX_RAW_BYTES = 64 * 1024  # Of a bad record, this much is kept. Its file and line lead to the rest.
 BAD_RECORD = (BadEvent, msgspec.DecodeError, UnicodeError, RecursionError)
