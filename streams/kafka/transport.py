@@ -26,6 +26,7 @@ Resume = Callable[[Term, Mapping[int, int | None]], Awaitable[Mapping[int, int]]
 
 SESSION_SECONDS = 10
 STALL_SECONDS = 900
+POLL_SECONDS = 1
 
 
 @dataclasses.dataclass
@@ -128,6 +129,22 @@ class _Consumer(driver.Consumer):
     _positioned: Term | None = None
     _last: Fetch | None = None
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._moving = asyncio.Lock()  # Held by whatever moves a position: a fetch or a seek.
+
+    async def seek_wait(self, partitions: Mapping[TP, int]) -> None:
+        """Recovery seeks from a task of its own. A fetch from before the rebalance would take its first records."""
+        async with self._moving:
+            await super().seek_wait(partitions)
+
+    async def _fetch(self, places: set[TP], timeout: float) -> Mapping[TP, list[ConsumerRecord]]:
+        """What a rebalance overtakes is dropped, since a seek follows."""
+        began, places = self.app._term(), set(places)
+        async with self._moving:
+            fetched = await self._getmany(places, timeout) if self.app._term() == began else {}
+        return fetched if self.app._term() == began else {}
+
     async def _wait_next_records(self, timeout: float) -> tuple[Mapping[TP, list[ConsumerRecord]], set[TP]]:
         if not self.flow_active:
             await self.wait(self.can_resume_flow)
@@ -138,7 +155,7 @@ class _Consumer(driver.Consumer):
         term = self.app.term()
         if term is None or (term == self._positioned and not active_partitions):
             if changelogs := {place for place in active_partitions if place.topic != self.app.source}:
-                return await self._getmany(changelogs, 0.2)
+                return await self._fetch(changelogs, 0.2)
             await asyncio.sleep(0.05)
             return {}
         if term != self._positioned:
@@ -149,7 +166,7 @@ class _Consumer(driver.Consumer):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._last.done.wait(), timeout)
             return {}
-        fetched = await self._getmany(active_partitions, timeout)
+        fetched = await self._fetch(active_partitions, POLL_SECONDS)
         if not fetched or self.app.term() != term:
             return {}
         waiting = sum((self.highwater(place) or 0) - records[-1].offset - 1 for place, records in fetched.items())

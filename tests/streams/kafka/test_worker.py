@@ -1,6 +1,7 @@
 import json
 import os
 import ssl
+import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -199,3 +200,12 @@ def test_tls_and_sasl_and_readiness_when_the_broker_goes(tmp_path, monkeypatch):
         wait_for(lambda: "not answering" in worker.get("/readyz").text, "the worker to say so")
         assert (worker.get("/readyz").status_code, worker.get("/healthz").status_code) == (503, 200)
         assert "sesame" not in worker.log
+
+
+def test_a_fetch_that_spans_a_rebalance_takes_nothing_from_the_recovery(kafka):
+    slow = "from streams.kafka import transport; transport.POLL_SECONDS = 10; import turfwatch.__main__"
+    cluster = kafka.cluster(partitions=2)
+    with Worker(cluster, "grow", program=(sys.executable, "-c", slow)) as first:
+        first.wait_ready()
+        with Worker(cluster, "grow"):
+            wait_for(lambda: first.log.count("is ready") > 1, "the first worker to be ready again", 60)
