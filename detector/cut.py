@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.events import Event, Kind
-from detector.features import HASHTAG, LINK, subtree_sizes, tree_features
+from detector.features import subtree_sizes, tags_in, tree_features
 from detector.records import encode, stable_id, utc
 from detector.snapshots import Node, Snapshot
 from detector.tree import MENTION, Tree
@@ -20,7 +20,6 @@ LARGEST_BRANCHES = 60
 ROOT_TEXT_CHARS = 4_000
 NODE_TEXT_CHARS = 500
 MAX_NODES_BYTES = 300_000
-MAX_TAGS = 20
 
 _SPREAD_SECONDS = 10 * 2 ** (np.arange(64) / 2)
 
@@ -57,7 +56,7 @@ def cut_snapshot(
         size=size,
         url=root.url and root.url[:2_000],
         lang=root.lang and root.lang[:35],
-        tags=tuple(dict.fromkeys(HASHTAG.findall(LINK.sub("", text).lower())))[:MAX_TAGS],
+        tags=tags_in(text),
         features=features,
         spread=_spread(np.sort(delays)),
         nodes=nodes,

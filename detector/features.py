@@ -16,6 +16,14 @@ from detector.tree import Tree
 HASHTAG = regex.compile(r"(?<![\w&/])#(\w{1,100})")
 LINK = regex.compile(r"https?://\S+")
 NEW_ACCOUNT_DAYS = 30
+MAX_TAGS = 20
+
+
+def tags_in(text: str | None) -> tuple[str, ...]:
+    """Hashtags, in lower case and without "#"."""
+    if not text or "#" not in text:
+        return ()
+    return tuple(dict.fromkeys(HASHTAG.findall(LINK.sub("", text).lower())))[:MAX_TAGS]
 
 
 def subtree_sizes(parents: Sequence[int]) -> list[int]:

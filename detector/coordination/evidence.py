@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from detector.alerts import CoordinationAlert, Push, State
 from detector.coordination.neighbours import SCALES
 from detector.coordination.surprise import Meeting
+from detector.features import MAX_TAGS
 from detector.records import encode, utc
 
 MAX_ALERT_BYTES = 300_000
@@ -48,6 +49,7 @@ def group_alert(id_: str, members: Mapping[str, Member], ties: Mapping[tuple[str
         incident=id_,
         time=utc(max(member.meetings[-1].time for member in members.values())),
         reason=_reason(len(members), pushes, chance),
+        tags=_tags(members),
         accounts=tuple(members),
         handles={account: member.handle for account, member in members.items() if member.handle},
         cascades=tuple(dict.fromkeys(cascade for push in pushes for cascade in push.cascades)),
@@ -88,6 +90,12 @@ def _pushes(members: Mapping[str, Member]) -> list[Push]:
                 delays = tuple((account, round(time - start, 3)) for account, (time, _) in run.items())
                 pushes.append(Push(str(signal), target, cascades, utc(start), delays))
     return sorted(pushes, key=lambda push: (push.start, push.signal, push.target))
+
+
+def _tags(members: Mapping[str, Member]) -> tuple[str, ...]:
+    """Those under which it acted most."""
+    counts = Counter(tag for member in members.values() for meeting in member.meetings for tag in meeting.tags)
+    return tuple(sorted(counts, key=lambda tag: (-counts[tag], tag))[:MAX_TAGS])
 
 
 def _reason(accounts: int, pushes: list[Push], chance: float) -> str:

@@ -33,6 +33,7 @@ class Target(msgspec.Struct, gc=False, eq=False):
     name: str
     born: float
     source: str | None  # Who wrote the post, if it is a post and that is known.
+    tags: tuple[str, ...]  # Its own hashtags, or else those of the cascade in which it was first acted on.
     times: "array[float]"
     accounts: "array[int]"  # By their numbers, so that a test can count thousands of them at once.
 
@@ -57,7 +58,7 @@ class History:
         self.acts: deque[Act] = deque()
         self._options = options
         self._targets: dict[Signal, dict[str, Target]] = {signal: {} for signal in Signal}
-        self._posts: dict[str, tuple[float, str]] = {}  # When each was written, and by whom.
+        self._posts: dict[str, tuple[float, str, tuple[str, ...]]] = {}  # When each was written, by whom, its tags.
         self._post_order: deque[str] = deque()
         self._texts = Texts()
         self._forgotten = 0.0
@@ -129,11 +130,12 @@ class History:
         """Remember a post for its reposts, its replies and its deletion, and say whether it was news."""
         if share.id in self._posts:
             return False
-        written = self._posts[share.id] = (share.time, share.handle.lower() if share.handle else share.account)
+        author = share.handle.lower() if share.handle else share.account
+        written = self._posts[share.id] = (share.time, author, share.tags)
         self._post_order.append(share.id)
         for signal in (Signal.REPOST, Signal.REPLY):
             if target := self._targets[signal].get(share.id):  # It came after its reposts or replies.
-                target.born, target.source = written
+                target.born, target.source, target.tags = written
         return True
 
     def _touched(self, share: Share) -> tuple[Target, ...]:
@@ -156,8 +158,10 @@ class History:
     def _target(self, signal: Signal, name: str, share: Share) -> Target:
         target = self._targets[signal].get(name)
         if target is None:
-            born, source = self._posts.get(name) or (share.time, share.source)
-            target = self._targets[signal][name] = Target(signal, name, born, source, array("d"), array("i"))
+            born, source, tags = self._posts.get(name) or (share.time, share.source, share.tags)
+            if not tags and (root := self._posts.get(share.cascade)):
+                tags = root[2]
+            target = self._targets[signal][name] = Target(signal, name, born, source, tags, array("d"), array("i"))
         return target
 
 

@@ -31,6 +31,7 @@ class Meeting(msgspec.Struct, frozen=True, gc=False, array_like=True):
     signal: Signal
     target: str
     cascade: str
+    tags: tuple[str, ...]
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -107,7 +108,7 @@ def _log_ratios(near: Neighbours, scale: int, met: NDArray[np.bool_], regulars: 
 def _meetings(near: Neighbours, case: _Case) -> tuple[Meeting, ...]:
     present = (near.gaps[:, case.columns] <= SCALES[case.scale]).any(axis=1)
     return tuple(
-        Meeting(act.time, target.signal, target.name, act.cascade)
+        Meeting(act.time, target.signal, target.name, act.cascade, target.tags)
         for act, met in zip(near.acts, present, strict=True)
         if met
         for target in act.targets

@@ -12,12 +12,11 @@ _lacks_script = not hasattr(torch.jit, "script")
 if _lacks_script:
     vars(torch.jit)["script"] = lambda unchanged: unchanged
 try:
-    from torch_geometric.nn import GATConv, GCNConv, GraphConv, SAGEConv, global_mean_pool
+    from torch_geometric.nn import GATConv, GCNConv, GraphConv, SAGEConv
+    from torch_geometric.nn import global_mean_pool as global_mean_pool
 finally:
     if _lacks_script:
         del vars(torch.jit)["script"]
-
-__all__ = ["convolution", "global_mean_pool"]
 
 ATTENTION_HEADS = 4
 

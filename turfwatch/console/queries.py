@@ -98,7 +98,7 @@ def brief(db: Connection, id_: str) -> Brief | None:
         names = tuple(name(account, alert.handles.get(account)) for account in alert.accounts[:_NAMES])
         fields = _of_alert(alert) | {"kind": "coordination", "size": len(alert.accounts), "names": names}
         if pushed := next(filter(None, (_snapshot(db, cascade_alert_id(c)) for c in pushed_cascades(alert))), None):
-            fields |= {"text": pushed.root.text, "tags": alert.tags or pushed.tags}
+            fields |= {"text": pushed.root.text}
     elif alert:
         (size,) = db.execute("SELECT max(size) FROM cascades WHERE case_id = ?", (id_,)).fetchone()
         fields = _of_alert(alert) | _of_post(alert.cascade, alert.author, alert.handle, alert.text)

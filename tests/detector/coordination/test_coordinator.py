@@ -95,6 +95,14 @@ def test_each_signal_finds_the_crew_and_nobody_else(act, signal):
     assert group.chance < 0.01
 
 
+@pytest.mark.parametrize("act", [repost, reply])
+def test_a_group_has_the_tags_of_what_it_pushed(act):
+    town = Town()
+    town.posts = [town.post("star", START + 3_600 * n, 60, f"{town.sentence()} #Vote #day{n}") for n in range(5)]
+    (group,) = groups_of(town.push(act).events)
+    assert group.tags == ("vote", "day0", "day1", "day2", "day3", "day4")
+
+
 @pytest.mark.parametrize(("times", "spread", "size"), [(3, 5, 12), (4, 10, 5), (6, 600, 15), (10, 1_800, 15)])
 def test_no_window_has_to_be_chosen(times, spread, size):
     crew = [f"crew{n}" for n in range(size)]
