@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs one real Apache Kafka node on loopback, in the foreground. It needs Java 17 or newer, and Maven the first time.
 #
-#   scripts/kafka.sh [PORT [FOLDER [SETTING=VALUE]...]]   the controller takes PORT + 1
+#   scripts/kafka.sh [PORT [FOLDER [SETTING=VALUE]...]]   the controller takes PORT + 100
 #   scripts/kafka.sh --fetch                              only download, and print where to
 #
 # FOLDER keeps the topics between runs. The settings are added to the broker's own, and override them.
@@ -45,10 +45,10 @@ mkdir -p "$folder"
 cat >"$folder/server.properties" <<SETTINGS
 process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$((port + 1))
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$((port + 100))
 controller.listener.names=CONTROLLER
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
-controller.quorum.voters=1@127.0.0.1:$((port + 1))
+controller.quorum.voters=1@127.0.0.1:$((port + 100))
 log.dirs=$folder/logs
 auto.create.topics.enable=false
 offsets.topic.num.partitions=1
