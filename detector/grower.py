@@ -77,9 +77,14 @@ class Grower:
             outputs += self._close(cascade)
         return outputs
 
-    def advance(self, now: float) -> Iterator[Output]:
+    def advance(self, now: float) -> Iterable[Output]:
         """Event time has reached `now`: end the age windows and close the idle cascades. Consume the whole result."""
-        self.now = max(self.now, now)
+        if now > self.now:
+            self.now = now
+        # Most calls find no timer due, and a generator costs as much as adding an event.
+        return self._fire() if self._timers and self._timers[0][0] < self.now else ()
+
+    def _fire(self) -> Iterator[Output]:
         while self._timers and self._timers[0][0] < self.now:
             wake, key = heapq.heappop(self._timers)
             if self._wake.get(key) == wake:

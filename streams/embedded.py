@@ -35,8 +35,8 @@ class Pipeline:
     def advance(self, now: float) -> None:
         for record in self.grower.advance(now):
             self._publish(record)
-        if self._coordinator:
-            self._raise(self._coordinator.advance(now))
+        if self._coordinator and (alerts := self._coordinator.advance(now)):
+            self._raise(alerts)
 
     def add(self, event: Event) -> None:
         for record in self.grower.add(event):
