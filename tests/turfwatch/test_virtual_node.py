@@ -45,7 +45,9 @@ def folder(tmp_path_factory, server):
         opened(folder, server)
     with pytest.raises(TurfwatchError, match="budget is spent"):
         train(folder, server, "--llm-budget", 30)
-    result = train(folder, server, "--link-threshold", 0.6, "--link-floor", 0.3, "--backbone", "SAGE")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("turfwatch.cli.terminal._LOG_EVERY_SECONDS", 0)
+        result = train(folder, server, "--link-threshold", 0.6, "--link-floor", 0.3, "--backbone", "SAGE")
     assert "12 cascades with 42 new LLM calls: sage" in result.stdout  # Six a cascade, less the 30.
     assert "Scoring subchains: 12 of 12" in result.stderr
     return folder

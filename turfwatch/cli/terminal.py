@@ -20,14 +20,11 @@ def plain(text: str) -> str:
     return _CONTROLS.sub(" ", text).strip()
 
 
-def progress_bars() -> Progress:
-    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-    return Progress(*columns, console=err, transient=True, redirect_stdout=False, disable=not err.is_terminal)
-
-
 @contextmanager
 def showing_steps() -> Iterator[Callable[[str, int, int | None], None]]:
     """Gives a function of (step, done, total). A terminal gets a bar a step; a log gets a line now and then."""
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    bars = Progress(*columns, console=err, transient=True, redirect_stdout=False, disable=not err.is_terminal)
     tasks: dict[str, TaskID] = {}
     logged = time.monotonic()
 
@@ -40,5 +37,5 @@ def showing_steps() -> Iterator[Callable[[str, int, int | None], None]]:
             logged = time.monotonic()
             err.print(f"{step}: {done:,}" + (f" of {total:,}" if total else ""))
 
-    with progress_bars() as bars:
+    with bars:
         yield show

@@ -1,6 +1,5 @@
 """A case's evidence as a file to pass on."""
 
-from collections import Counter
 from datetime import datetime, timedelta
 from io import BytesIO
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from detector.alerts import CoordinationAlert
 from detector.errors import TurfwatchError
 from detector.snapshots import Snapshot
 from streams.handover import write_csv, write_graphml
+from streams.network_export import group_network
 from turfwatch.console.cases import Case
 from turfwatch.console.pseudonyms import pseudonymised
 from turfwatch.console.views import render_standalone
@@ -31,7 +31,7 @@ def export(case: Case, format_: Format, pseudonymise: bool = False) -> bytes:
         if format_ == "csv":
             write_csv(file, ("push", "signal", "target", "account", "handle", "time"), _acts(case.alert))
         else:
-            write_graphml(file, _network(case.alert))
+            write_graphml(file, group_network([case.alert]))
     elif case.snapshot is None:
         raise TurfwatchError("This cascade's snapshot has not arrived, so only the page can be exported.")
     elif format_ == "csv":
@@ -47,15 +47,6 @@ def _acts(alert: CoordinationAlert) -> list[tuple[Any, ...]]:
         for number, push in enumerate(alert.pushes, 1)
         for account, seconds in push.acts
     ]
-
-
-def _network(alert: CoordinationAlert) -> nx.Graph:
-    acts = Counter(account for push in alert.pushes for account, _ in push.acts)
-    graph = nx.Graph()
-    for account in alert.accounts:
-        graph.add_node(account, handle=alert.handles.get(account), acts=acts[account])
-    graph.add_weighted_edges_from(alert.ties)
-    return graph
 
 
 def _posts(snapshot: Snapshot) -> list[dict[str, Any]]:
