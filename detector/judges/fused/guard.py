@@ -11,13 +11,17 @@ from detector.verdicts import Judge, Verdict
 
 
 def guarded_verdicts(quick: Judge, snapshots: Sequence[Snapshot]) -> tuple[list[Verdict], dict[int, Snapshot]]:
-    """Verdicts, and by place each snapshot that had such words, without them. It gets the higher of its two scores."""
+    """Verdicts, and by place each snapshot that had such words, without them. It gets the graver verdict."""
     verdicts = list(quick.judge(snapshots))
     cleaned = {place: clean for place, snapshot in enumerate(snapshots) if (clean := _cleaned(snapshot))}
     for place, second in zip(cleaned, quick.judge(list(cleaned.values())), strict=True):
-        if (second.score or 0) > (verdicts[place].score or 0):
+        if _margin(second) > _margin(verdicts[place]):
             verdicts[place] = replace(second, features=snapshots[place].features)
     return verdicts, cleaned
+
+
+def _margin(verdict: Verdict) -> float:
+    return (verdict.score or 0) - (verdict.threshold or 0)
 
 
 def _cleaned(snapshot: Snapshot) -> Snapshot | None:

@@ -87,8 +87,10 @@ class Fused:
             self._model, self._thresholds = model, stage_thresholds(self._options.aim, model)
         quick, cleaned = guarded_verdicts(self._quick, snapshots)
         cases = [
-            _Case(snapshot, quick[place], self._thresholds[stage_of(snapshot)], place in cleaned)
-            for place, snapshot in enumerate(snapshots)
+            _Case(
+                snapshot, verdict, self._thresholds.get(stage_of(snapshot), verdict.threshold or 0.5), place in cleaned
+            )
+            for place, (snapshot, verdict) in enumerate(zip(snapshots, quick, strict=True))
         ]
         if self.panel is None:
             yield from (self._conclude(case, []) for case in cases)

@@ -20,8 +20,9 @@ MAX_RATED_CASCADES = 50_000
 
 
 def stage_thresholds(aim: Aim, model: QuickModel) -> dict[Stage, float]:
+    """Empty where the aim leaves it to the quick judge, whose verdicts each have their own."""
     if aim.precision is None:
-        return {stage: model.threshold(stage) if aim.threshold is None else aim.threshold for stage in Stage}
+        return {} if aim.threshold is None else dict.fromkeys(Stage, aim.threshold)
     thresholds = {}
     for stage in Stage:
         thresholds[stage], reached = for_precision(model.held_out(stage), aim.precision, aim.prevalence)

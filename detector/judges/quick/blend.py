@@ -26,7 +26,14 @@ THRESHOLD_PULL = 5  # Towards one half. It tells only in a small library.
 THRESHOLD_BLUR = 0.15  # In log-odds.
 NEARNESS_FIGURES = 3
 
-_THRESHOLDS = np.arange(1, 100) / 100
+_THRESHOLDS = [percent / 100 for percent in range(1, 100)]
+
+
+class Thresholds(NamedTuple):
+    """The gate mixes them as it mixes the scores."""
+
+    familiar: float
+    novel: float
 
 
 class Trial(NamedTuple):
@@ -57,39 +64,55 @@ class Blend(msgspec.Struct, frozen=True):
         """`familiar` was held out at random, and `novel` a news event at a time."""
         start = cls.unfitted(float(familiar.suspect.mean()))
         weights = _regress(familiar.signals, familiar.suspect, start.familiar, PRIOR_PULL)
-        ungated = cls(weights, weights, start.gate)
         if novel is None:
-            return ungated
+            return cls(weights, weights, start.gate)
         broad = novel.signals @ NOVEL_PRIOR
         slope, intercept = _regress(broad[:, None], novel.suspect, np.array([1, start.novel[-1]]), PRIOR_PULL)
         prior, pull = np.append(max(slope, 0) * NOVEL_PRIOR, intercept), NOVEL_PULL_PER_EXAMPLE * len(broad)
         is_familiar = np.repeat([True, False], [len(familiar.suspect), len(novel.suspect)])
         gate = _regress(np.vstack([familiar.nearness, novel.nearness]), is_familiar, start.gate, GATE_PULL)
-        gated = cls(weights, _regress(novel.signals, novel.suspect, prior, pull), gate)
+        apart = cls(weights, _regress(novel.signals, novel.suspect, prior, pull), gate)
         # In a library with no distinct events the gate has nothing to find, and would only blur the score.
-        return min(ungated, gated, key=lambda blend: blend._error(familiar) + blend._error(novel))
+        return min(cls(weights, weights, gate), apart, key=lambda blend: blend._error(familiar) + blend._error(novel))
 
     def score(self, signals: Floats, nearness: Floats) -> Floats:
         known = _predict(nearness, self.gate)
         return known * _predict(signals, self.familiar) + (1 - known) * _predict(signals, self.novel)
 
-    def best_threshold(self, familiar: Trial, events: Sequence[Trial]) -> float:
-        """The one with the best macro F1, on known stories and on the mean unseen event alike."""
-        merit = self._macro_f1(familiar)
-        if events:
-            merit += np.mean([self._macro_f1(event) for event in events], axis=0)
-        merit -= THRESHOLD_PULL * np.abs(_THRESHOLDS - 0.5) / len(familiar.suspect)
-        return float(_THRESHOLDS[merit.argmax()])
+    def threshold(self, pair: Thresholds, nearness: Floats) -> Floats:
+        known = _predict(nearness, self.gate)
+        return known * pair.familiar + (1 - known) * pair.novel
 
-    def _macro_f1(self, trial: Trial) -> Floats:
-        """At each threshold. A score near it counts as partly flagged, so that no single example decides."""
-        odds = logit(self.score(trial.signals, trial.nearness))
-        flagged = expit((odds - logit(_THRESHOLDS)[:, None]) / THRESHOLD_BLUR)
-        sides = ((flagged, trial.suspect), (1 - flagged, ~trial.suspect))
-        return np.sum([said[:, truth].sum(axis=1) / (said.sum(axis=1) + truth.sum()) for said, truth in sides], axis=0)
+    def best_thresholds(self, familiar: Trial, events: Sequence[Trial]) -> Thresholds:
+        """The pair with the best macro F1, on known stories and on the mean unseen event alike.
+
+        The weaker a judge is, the lower its best threshold lies, so one figure would suit neither case.
+        """
+        trials = [(familiar, 1.0), *((event, 1 / len(events)) for event in events)]
+        odds = [logit(self.score(trial.signals, trial.nearness)) for trial, _ in trials]
+
+        def merit(pair: Thresholds) -> float:
+            gains = (
+                weight * _macro_f1(own - logit(self.threshold(pair, trial.nearness)), trial.suspect)
+                for (trial, weight), own in zip(trials, odds, strict=True)
+            )
+            return sum(gains) - THRESHOLD_PULL * sum(abs(one - 0.5) for one in pair) / 2 / len(familiar.suspect)
+
+        best = max((Thresholds(one, one) for one in _THRESHOLDS), key=merit)
+        for _ in range(2 if events else 0):
+            best = max((best._replace(familiar=one) for one in _THRESHOLDS), key=merit)
+            best = max((best._replace(novel=one) for one in _THRESHOLDS), key=merit)
+        return best
 
     def _error(self, trial: Trial) -> float:
         return float(np.mean((self.score(trial.signals, trial.nearness) - trial.suspect) ** 2))
+
+
+def _macro_f1(margins: Floats, suspect: Flags) -> float:
+    """A score near its threshold counts as partly flagged, so that no single example decides."""
+    flagged = expit(margins / THRESHOLD_BLUR)
+    sides = ((flagged, suspect), (1 - flagged, ~suspect))
+    return float(sum(said[truth].sum() / (said.sum() + truth.sum()) for said, truth in sides))
 
 
 def _predict(inputs: Floats, weights: Floats) -> Floats:

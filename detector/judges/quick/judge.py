@@ -7,7 +7,6 @@ from detector.examples import Encoder, ExampleSource, Retrieval
 from detector.judges.quick.inputs import post_text
 from detector.judges.quick.model import QuickModel
 from detector.snapshots import Snapshot
-from detector.stages import stage_of
 from detector.verdicts import Verdict, verdict_on
 
 _SEEN = "This cascade is in the library, so its own label shaped the score."
@@ -43,12 +42,12 @@ class Quick:
         versions = self._library.versions
         scores = model.score(snapshots, self._library.encoder.encode([post_text(snapshot) for snapshot in snapshots]))
         found = self._library.retrieve(snapshots, self._retrieval, self._n)
-        for snapshot, score, neighbours in zip(snapshots, scores, found, strict=True):
+        for snapshot, (score, fitted), neighbours in zip(snapshots, scores, found, strict=True):
             yield verdict_on(
                 snapshot,
                 "quick",
                 score,
-                model.threshold(stage_of(snapshot)) if self._threshold is None else self._threshold,
+                fitted if self._threshold is None else self._threshold,
                 examples=tuple(neighbour.example for neighbour in neighbours),
                 score_source=None if score is None else "fitted-on-library",
                 caveat=_SEEN if score is not None and model.knows(snapshot.cascade) else model.caveat,

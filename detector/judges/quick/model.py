@@ -13,7 +13,7 @@ import numpy as np
 
 from detector.errors import TurfwatchError
 from detector.examples import Labelled
-from detector.judges.quick.blend import Blend, Trial
+from detector.judges.quick.blend import Blend, Thresholds, Trial
 from detector.judges.quick.folds import FOLDS, Folds, event_folds, random_folds
 from detector.judges.quick.inputs import Matrix, post_text
 from detector.judges.quick.signals import Coder, Flags, Floats, Inputs, Reader
@@ -36,7 +36,7 @@ class HeldOut(NamedTuple):
 
 class _Staged(msgspec.Struct, frozen=True):
     blend: Blend
-    threshold: float
+    thresholds: Thresholds
     held_out: np.ndarray  # For the first examples.
 
 
@@ -79,25 +79,24 @@ class QuickModel:
         if _rarer_count(suspect[:MAX_HELD_OUT]) < FOLDS:
             # Too few to hold any out. At this threshold a post is flagged if it is more like the suspects than not.
             prevalence = float(suspect.mean())
-            stages = dict.fromkeys(Stage, _Staged(Blend.unfitted(prevalence), round(prevalence, 4), np.empty(0)))
+            thresholds = Thresholds(prevalence, prevalence)
+            stages = dict.fromkeys(Stage, _Staged(Blend.unfitted(prevalence), thresholds, np.empty(0)))
         else:
             stages = _fit_stages(inputs, suspect, event_folds(labelled, suspect))
         return cls(ids, _Fitted(coder, Reader.fit(inputs, suspect), stages))
 
-    def score(self, snapshots: Sequence[Snapshot], vectors: Matrix) -> list[float | None]:
-        """The chance that each is suspect, if suspects are as common as they are in the library."""
+    def score(self, snapshots: Sequence[Snapshot], vectors: Matrix) -> list[tuple[float | None, float]]:
+        """The chance that each is suspect, if suspects are as common as they are in the library, and its threshold."""
         if self._fitted is None:
-            return [None] * len(snapshots)
-        scores = np.empty(len(snapshots))
+            return [(None, 0.5)] * len(snapshots)
+        scores, thresholds = np.empty((2, len(snapshots)))
         for stage, staged in self._fitted.stages.items():
             if rows := [row for row, snapshot in enumerate(snapshots) if stage_of(snapshot) is stage]:
                 inputs = self._fitted.coder.code({stage: [snapshots[row] for row in rows]}, vectors[rows])
                 signals, nearness = self._fitted.reader.read(inputs)
                 scores[rows] = staged.blend.score(signals[stage], nearness)
-        return _published(scores).tolist()
-
-    def threshold(self, stage: Stage) -> float:
-        return self._fitted.stages[stage].threshold if self._fitted else 0.5
+                thresholds[rows] = staged.blend.threshold(staged.thresholds, nearness)
+        return list(zip(_published(scores).tolist(), _published(thresholds).tolist(), strict=True))
 
     def held_out(self, stage: Stage) -> HeldOut:
         """Empty with under five examples of either label."""
@@ -147,8 +146,8 @@ def _fit_stages(inputs: Inputs, suspect: Flags, events: Folds | None) -> dict[St
             blend = Blend.fit(trial.take(~rows), unseen and unseen.take(~rows))
             scores[rows] = blend.score(trial.signals[rows], trial.nearness[rows])
         blend = Blend.fit(trial, unseen)
-        threshold = blend.best_threshold(trial, [unseen.take(rows) for rows in groups] if unseen else [])
-        stages[stage] = _Staged(blend, threshold, _published(scores))
+        thresholds = blend.best_thresholds(trial, [unseen.take(rows) for rows in groups] if unseen else [])
+        stages[stage] = _Staged(blend, thresholds, _published(scores))
     return stages
 
 
