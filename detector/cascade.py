@@ -5,9 +5,10 @@ late root takes its true place, and adding an event costs the same at any size.
 """
 
 import math
+from functools import lru_cache
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from detector.cut import cut_snapshot, own_words
 from detector.events import Event, Kind
@@ -46,7 +47,10 @@ class Cascade(msgspec.Struct):
                 event = _erased(event)
             elif event.id != self.id and not own_words(event):
                 # Of a repost's copy of the text only the mentions matter; the rest would outlive a deleted root.
-                event = replace(event, text=" ".join(f"RT @{handle}" for handle in MENTION.findall(text)))
+                mentions = " ".join([f"RT @{handle}" for handle in MENTION.findall(text)])
+                event = replace(event, text=_shared(mentions))
+        if event.root == self.id:
+            force_setattr(event, "root", self.id)  # An equal string, held once for the whole cascade.
         if event.id == self.id:
             self.root = event
         else:
@@ -73,6 +77,12 @@ class Cascade(msgspec.Struct):
 
     def snapshot(self, tree: Tree, trigger: str, until: float | None = None) -> Snapshot:
         return cut_snapshot(tree, trigger, self.started, until, self.deleted)
+
+
+@lru_cache(maxsize=4_096)
+def _shared(text: str) -> str:
+    """One copy for all the reposts of a post. `sys.intern` would keep it for ever on Python 3.12."""
+    return text
 
 
 def _erased(event: Event) -> Event:

@@ -61,6 +61,7 @@ class Tree:
         self._follows = follows
         self._by_author = {root.author: 0}
         self._by_handle: dict[str, int] = {}
+        self._handles_read = 1
         self._root_handle = root.handle and root.handle.lower()
         self._draw = _FollowerDraw()
         self._draw.add(0, root.followers)
@@ -77,8 +78,15 @@ class Tree:
         self._draw.add(node, event.followers)
         if self._follows:
             self._by_author.setdefault(event.author, node)
-        if event.handle and event.author != self.events[0].author:
-            self._by_handle.setdefault(event.handle.lower(), node)
+
+    def _node_of(self, handle: str) -> int | None:
+        """Handles are indexed only when asked for, as most trees have no mention but the root's."""
+        for node in range(self._handles_read, len(self.events)):
+            event = self.events[node]
+            if event.handle and event.author != self.events[0].author:
+                self._by_handle.setdefault(event.handle.lower(), node)
+        self._handles_read = len(self.events)
+        return self._by_handle.get(handle)
 
     def _parent_of(self, event: Event) -> tuple[int, Edge]:
         if event.parent in self.positions:
@@ -86,8 +94,8 @@ class Tree:
         if event.text:
             for handle in MENTION.findall(event.text.lower()):
                 # Every native retweet names the original author, so that mention decides nothing.
-                if handle != self._root_handle and handle in self._by_handle:
-                    return self._by_handle[handle], Edge.MENTION
+                if handle != self._root_handle and (named := self._node_of(handle)):
+                    return named, Edge.MENTION
         if followed := self._follows.get(event.author):
             fewer, more = sorted((followed, self._by_author), key=len)
             if earlier := [self._by_author[account] for account in fewer if account in more]:

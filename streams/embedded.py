@@ -49,6 +49,7 @@ class Pipeline:
     def finish(self) -> None:
         if self._coordinator:
             self._raise(self._coordinator.finish())
+            self._coordinator = None  # Closing a huge tree needs the room.
         for record in self.grower.close_all():
             self._publish(record)
 

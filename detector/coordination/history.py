@@ -82,9 +82,14 @@ class History:
             place = bisect_right(target.times, time) if target.times and time < target.times[-1] else len(target.times)
             target.times.insert(place, time)
             target.accounts.insert(place, number)
+        if self.acts and targets == self.acts[-1].targets:
+            targets = self.acts[-1].targets  # On a viral post, one tuple serves a long run of acts.
         act = Act(time, number, share.handle, share.cascade, targets)
         self.acts.append(act)
-        self.own[number].append(act)
+        if self.own[number]:
+            self.own[number].append(act)
+        else:
+            self.own[number] = [act]  # Most accounts act once, and appending would leave room for four.
         self.activity[number] += 1
         return self.activity[number]
 
