@@ -29,6 +29,7 @@ from streams.kafka.reader import read_topics
 from streams.kafka.replay import replay
 from streams.readers.dump import open_dump
 from tests.broker import Broker, wait_for
+from tests.streams.kafka.coordinate_faults import run_coordinate_faults
 from tests.streams.kafka.faults import run_faults
 from tests.streams.kafka.support import Worker, lag, published, send, stored, wait_drained
 from tests.support import PROGRAM, SMALL_LLM
@@ -70,11 +71,11 @@ def grow(cluster: Cluster, *flags: str) -> float:
     return cpu_of_children() - cpu
 
 
-def scan(events: list[Event], folder: Path) -> float:
+def scan(events: list[Event], folder: Path, flag: str) -> float:
     (folder / "events.jsonl").write_bytes(b"".join(encode_event(event) + b"\n" for event in events))
     cpu = cpu_of_children()
     command = [*PROGRAM, "scan", folder / "events.jsonl", "--out", folder / "out", "--judge", "none"]
-    subprocess.run([*command, "--no-coordination"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*command, flag], check=True, stdout=subprocess.DEVNULL)
     return cpu_of_children() - cpu
 
 
@@ -99,8 +100,9 @@ def speed(twitter15: Path) -> None:
         show("bare aiokafka", baseline("aiokafka", len(events)))
         show("grow worker", len(events) / (grow(cluster) - grow(broker.cluster(partitions=PARTITIONS))))
         print(f"{len(events):,} events, {len(stored(cluster, 'snapshots')):,} snapshots")
-        # The grow worker looks for no groups either.
-        show("scan --no-coordination", len(events) / (scan(events, broker.folder) - scan(events[:1], broker.folder)))
+        for flag in ("--no-coordination", "--coordination"):  # The grow worker looks for no groups.
+            cpu = scan(events, broker.folder, flag) - scan(events[:1], broker.folder, flag)
+            show(f"scan {flag}", len(events) / cpu)
 
 
 @app.command()
@@ -206,10 +208,11 @@ def verdicts(dump: Path, library: Path, min_size: int, llm: str = SMALL_LLM) -> 
 
 @app.command()
 def faults(seeds: list[int], cascades: int = 100, outage_seconds: float = 180) -> None:
-    """The fault suite, with more cascades and an LLM that is down for minutes."""
+    """The fault suite, with every fault for every role, more cascades and an LLM that is down for minutes."""
     with scratch_broker() as broker:
         for seed in seeds:
             print(f"seed {seed}: all equal:", run_faults(broker, seed, cascades, outage_seconds), flush=True)
+            print(f"seed {seed}, coordinate role: all equal:", run_coordinate_faults(broker, seed), flush=True)
 
 
 if __name__ == "__main__":

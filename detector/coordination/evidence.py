@@ -98,12 +98,18 @@ def _tags(members: Mapping[str, Member]) -> tuple[str, ...]:
     return tuple(sorted(counts, key=lambda tag: (-counts[tag], tag))[:MAX_TAGS])
 
 
+def odds(chance: float) -> str:
+    if chance < 1e-9:
+        return "under 1 in a billion"
+    return f"1 in {float(f'{1 / chance:.2g}'):,.0f}" if chance < 0.5 else "even or better"
+
+
 def _reason(accounts: int, pushes: list[Push], chance: float) -> str:
     kinds = ", ".join(f"{_NAMES[signal]}: {n:,}" for signal, n in Counter(p.signal for p in pushes).most_common())
     span = median([push.acts[-1][1] for push in pushes] or [0])
     return (
         f"{accounts:,} accounts acted together in {len(pushes):,} pushes ({kinds}), a typical one within "
-        f"{math.ceil(span):,} s; chance alone would give this {chance:.0e} times in as much traffic."
+        f"{math.ceil(span):,} s. The odds of that by chance are {odds(chance)}."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from detector.coordination.evidence import odds
 from detector.snapshots import Node
 from turfwatch.console import wording
 from turfwatch.console.cases import Case
@@ -63,8 +64,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for filter_ in ("number", "counted", "score", "span", "odds", "moment", "window", "features", "clip"):
+    for filter_ in ("number", "counted", "score", "span", "moment", "window", "features", "clip"):
         environment.filters[filter_] = getattr(wording, filter_)
+    environment.filters["odds"] = odds
     environment.tests["web_link"] = is_web_link
     environment.globals.update(
         draw_tree=draw_tree, draw_group=draw_group, spread=spread, name=name, weighed_replies=weighed_replies

@@ -51,12 +51,6 @@ def span(seconds: float | None) -> str:
     return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
 
 
-def odds(chance: float) -> str:
-    if chance < 1e-9:
-        return "under 1 in a billion"
-    return f"1 in {number(float(f'{1 / chance:.2g}'))}" if chance < 0.5 else number(chance)
-
-
 def moment(time: datetime) -> str:
     time = time.astimezone(UTC)
     return f"{time.day} {time:%b %Y, %H:%M} UTC"
