@@ -2,13 +2,15 @@
 
 python -m benchmarks.first_labels PHEME [--labels 50]
 
-Each event is left out in turn. The library of the other four then takes that event's earliest threads, or as many drawn
-at random from the whole event, which is more than a live analyst could do. All are tested on the threads that remain.
+Each event is left out in turn. The library of the other four then takes that event's earliest threads, or its earliest
+alerts, or as many threads drawn at random from the whole event, which is more than a live analyst could do. All are
+tested on the threads that remain.
 """
 
 import argparse
 import random
 from collections import defaultdict
+from itertools import compress
 from pathlib import Path
 
 from detector.examples import Labelled
@@ -40,9 +42,11 @@ def main() -> None:
     results: dict[str, list[Outcomes]] = defaultdict(list)
     for fold in folds:
         by_time = sorted(fold.test, key=lambda cascade: cascade.stages[Stage.CLOSED].started)
+        flagged = outcomes(Library(encoder, fold.train), by_time).flagged
         given = {
             "none": [],
             "earliest": by_time[: args.labels],
+            "alerts": list(compress(by_time, flagged))[: args.labels],
             "random": random.Random(0).sample(by_time, args.labels),
         }
         used = {cascade.id for cascades in given.values() for cascade in cascades}

@@ -11,9 +11,9 @@ from detector.examples import Retrieval
 from detector.verdicts import Label
 from index.encoder import Vectors
 
-LINKS = 24
-BUILD_EFFORT = 240
-SEARCH_EFFORT = 120
+LINKS = 16
+BUILD_EFFORT = 500
+SEARCH_EFFORT = 80
 
 OPPOSITE = {Label.SUSPECT: Label.ORGANIC, Label.ORGANIC: Label.SUSPECT}
 

@@ -1,4 +1,4 @@
-"""How the fit holds examples out from itself. Each function gives every example the number of its fold."""
+"""How the fit holds examples out from itself."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from detector.examples import Labelled
 from detector.stages import Stage
 
 FOLDS = 5
+FIRST_LABELS = 50
 
 Folds = NDArray[np.intp]
 
@@ -17,6 +18,20 @@ Folds = NDArray[np.intp]
 def random_folds(suspect: NDArray[np.bool_]) -> Folds:
     """Each label is dealt out evenly. The examples come in a random order already."""
     return np.where(suspect, suspect.cumsum(), (~suspect).cumsum()) % FOLDS
+
+
+def topic_numbers(labelled: Sequence[Labelled]) -> Folds:
+    """Examples that name no news event share a number."""
+    return np.unique([cascade.topic or "" for cascade in labelled], return_inverse=True)[1]
+
+
+def first_labels(labelled: Sequence[Labelled], folds: Folds) -> NDArray[np.bool_]:
+    """Marks the earliest few of each fold: what an analyst would have labelled soon after it began."""
+    first, by_time = np.zeros(len(folds), bool), _by_time(labelled)
+    for fold in range(FOLDS):
+        rows = by_time[folds[by_time] == fold]
+        first[rows[: min(FIRST_LABELS, len(rows) // 10)]] = True
+    return first
 
 
 def event_folds(labelled: Sequence[Labelled], suspect: NDArray[np.bool_]) -> Folds | None:
@@ -29,7 +44,10 @@ def event_folds(labelled: Sequence[Labelled], suspect: NDArray[np.bool_]) -> Fol
             loads[fold_of[topic]] += size
         folds = np.array([fold_of[cascade.topic] for cascade in labelled])
     else:
-        starts = [cascade.stages[Stage.CLOSED].started.timestamp() for cascade in labelled]
-        folds = np.argsort(starts, kind="stable").argsort() * FOLDS // len(labelled)
+        folds = _by_time(labelled).argsort() * FOLDS // len(labelled)
     left = (label[folds != fold].sum() for fold in range(FOLDS) for label in (suspect, ~suspect))
     return folds if min(left) >= FOLDS else None
+
+
+def _by_time(labelled: Sequence[Labelled]) -> NDArray[np.intp]:
+    return np.argsort([cascade.stages[Stage.CLOSED].started.timestamp() for cascade in labelled], kind="stable")

@@ -14,8 +14,9 @@ import numpy as np
 from detector.errors import TurfwatchError
 from detector.examples import Labelled
 from detector.judges.quick.blend import Blend, Thresholds, Trial
-from detector.judges.quick.folds import FOLDS, Folds, event_folds, random_folds
+from detector.judges.quick.folds import FOLDS, Folds, event_folds, first_labels, random_folds, topic_numbers
 from detector.judges.quick.inputs import Matrix, post_text
+from detector.judges.quick.neighbours import consult
 from detector.judges.quick.signals import Coder, Flags, Floats, Inputs, Reader
 from detector.snapshots import Snapshot
 from detector.stages import Stage, stage_of
@@ -82,8 +83,8 @@ class QuickModel:
             thresholds = Thresholds(prevalence, prevalence)
             stages = dict.fromkeys(Stage, _Staged(Blend.unfitted(prevalence), thresholds, np.empty(0)))
         else:
-            stages = _fit_stages(inputs, suspect, event_folds(labelled, suspect))
-        return cls(ids, _Fitted(coder, Reader.fit(inputs, suspect), stages))
+            stages = _fit_stages(labelled, inputs, suspect)
+        return cls(ids, _Fitted(coder, Reader.fit(inputs, suspect, topic_numbers(labelled)), stages))
 
     def score(self, snapshots: Sequence[Snapshot], vectors: Matrix) -> list[tuple[float | None, float]]:
         """The chance that each is suspect, if suspects are as common as they are in the library, and its threshold."""
@@ -131,10 +132,11 @@ def _rarer_count(suspect: Flags) -> int:
     return int(min(suspect.sum(), (~suspect).sum()))
 
 
-def _fit_stages(inputs: Inputs, suspect: Flags, events: Folds | None) -> dict[Stage, _Staged]:
-    folds = random_folds(suspect)
-    familiar = _hold_out(inputs, suspect, folds)
-    novel = {} if events is None else _hold_out(inputs, suspect, events)
+def _fit_stages(labelled: Sequence[Labelled], inputs: Inputs, suspect: Flags) -> dict[Stage, _Staged]:
+    folds, events, topics = random_folds(suspect), event_folds(labelled, suspect), topic_numbers(labelled)
+    familiar = _hold_out(inputs, suspect, topics, folds)
+    novel = {} if events is None else _hold_out(inputs, suspect, topics, events)
+    begun = [] if events is None else _begun_nearness(inputs.places, suspect, events, first_labels(labelled, events))
     groups = [] if events is None else [events[:MAX_HELD_OUT] == fold for fold in range(FOLDS)]
     groups = [rows for rows in groups if _rarer_count(suspect[:MAX_HELD_OUT][rows]) >= FOLDS]
     stages = {}
@@ -143,19 +145,25 @@ def _fit_stages(inputs: Inputs, suspect: Flags, events: Folds | None) -> dict[St
         scores = np.empty(len(trial.suspect))
         for fold in range(FOLDS):
             rows = folds[:MAX_HELD_OUT] == fold
-            blend = Blend.fit(trial.take(~rows), unseen and unseen.take(~rows))
+            blend = Blend.fit(trial.take(~rows), unseen and unseen.take(~rows), begun)
             scores[rows] = blend.score(trial.signals[rows], trial.nearness[rows])
-        blend = Blend.fit(trial, unseen)
+        blend = Blend.fit(trial, unseen, begun)
         thresholds = blend.best_thresholds(trial, [unseen.take(rows) for rows in groups] if unseen else [])
         stages[stage] = _Staged(blend, thresholds, _published(scores))
     return stages
 
 
-def _hold_out(inputs: Inputs, suspect: Flags, folds: Folds) -> dict[Stage, Trial]:
+def _begun_nearness(places: Matrix, suspect: Flags, events: Folds, first: Flags) -> list[Floats]:
+    scored = np.arange(len(suspect)) < MAX_HELD_OUT
+    later = [(events == fold) & ~first for fold in np.unique(events[scored & ~first])]
+    return [consult(places[rows & scored], places[~rows], suspect[~rows])[1].astype(float) for rows in later]
+
+
+def _hold_out(inputs: Inputs, suspect: Flags, topics: Folds, folds: Folds) -> dict[Stage, Trial]:
     scored = np.arange(len(suspect)) < MAX_HELD_OUT
     readings = [
-        Reader.fit(inputs.take(folds != fold), suspect[folds != fold]).read(inputs.take(scored & (folds == fold)))
-        for fold in np.unique(folds[scored])
+        Reader.fit(inputs.take(known), suspect[known], topics[known]).read(inputs.take(scored & ~known))
+        for known in (folds != fold for fold in np.unique(folds[scored]))
     ]
     back = np.argsort(folds[scored], kind="stable").argsort()
     nearness = np.vstack([near for _, near in readings])[back]

@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, hstack, issparse
 from sklearn.linear_model import Ridge
 
+from detector.judges.quick.folds import Folds
 from detector.judges.quick.inputs import Matrix, Rarity, Scale, count_post_tokens, count_reply_tokens
 from detector.judges.quick.neighbours import consult, place
 from detector.snapshots import Snapshot
@@ -22,6 +23,7 @@ MEANING_PENALTY = 50
 WORDING_PENALTIES = (2, 20)
 REPLIES_PENALTY = 4
 FIGURES_PENALTY = 100
+OFFSET_SCALE = 3  # Of the column that marks a news event. The larger, the less its weight is penalised.
 
 
 class Inputs(NamedTuple):
@@ -73,14 +75,18 @@ class Line(msgspec.Struct, frozen=True):
     """A ridge regression, scaled to read 1/2 for the mean suspect and -1/2 for the mean organic example.
 
     So a reading means the same in a library of two as in one of thousands, and is 0 where the inputs never differed.
+    Each news event has an offset that is fitted and then dropped. Otherwise an event's first labels, which are often
+    mostly of one kind, would teach that its place names are suspect.
     """
 
     weights: np.ndarray
     middle: float
 
     @classmethod
-    def fit(cls, inputs: Matrix | csr_matrix, suspect: Flags, penalty: float) -> Self:
-        weights = Ridge(penalty, tol=1e-2).fit(inputs, suspect.astype(np.float32)).coef_
+    def fit(cls, inputs: Matrix | csr_matrix, suspect: Flags, topics: Folds, penalty: float) -> Self:
+        offsets = OFFSET_SCALE * (topics[:, None] == np.unique(topics)).astype(np.float32)
+        design = hstack([inputs, offsets], "csr") if issparse(inputs) else np.hstack([inputs, offsets])
+        weights = Ridge(penalty, tol=1e-3).fit(design, suspect.astype(np.float32)).coef_[: inputs.shape[1]]
         fitted = inputs @ weights
         high, low = float(fitted[suspect].mean()), float(fitted[~suspect].mean())
         scale = 1 / (high - low) if high - low > 1e-6 else 0
@@ -102,12 +108,15 @@ class Reader(msgspec.Struct, frozen=True):
     suspect: np.ndarray
 
     @classmethod
-    def fit(cls, inputs: Inputs, suspect: Flags) -> Self:
+    def fit(cls, inputs: Inputs, suspect: Flags, topics: Folds) -> Self:
+        def line(matrix: Matrix | csr_matrix, penalty: float) -> Line:
+            return Line.fit(matrix, suspect, topics, penalty)
+
         return cls(
-            Line.fit(inputs.vectors, suspect, MEANING_PENALTY),
-            [Line.fit(inputs.wording, suspect, penalty) for penalty in WORDING_PENALTIES],
-            {stage: Line.fit(matrix, suspect, REPLIES_PENALTY) for stage, matrix in inputs.replies.items()},
-            {stage: Line.fit(matrix, suspect, FIGURES_PENALTY) for stage, matrix in inputs.figures.items()},
+            line(inputs.vectors, MEANING_PENALTY),
+            [line(inputs.wording, penalty) for penalty in WORDING_PENALTIES],
+            {stage: line(matrix, REPLIES_PENALTY) for stage, matrix in inputs.replies.items()},
+            {stage: line(matrix, FIGURES_PENALTY) for stage, matrix in inputs.figures.items()},
             inputs.places,
             suspect,
         )

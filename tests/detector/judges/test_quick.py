@@ -212,3 +212,26 @@ def test_a_stored_model_is_never_unpickled(tmp_path):
         with pytest.raises(TurfwatchError, match="damaged"):
             QuickModel.from_bytes(msgspec.msgpack.encode((ids, fitted)))
     assert not (tmp_path / "sprung").exists()
+
+
+def story(place, count, every, seed):
+    """Each `every`th post is a rumour. The place's name says nothing of the label."""
+    draw = random.Random(seed)
+
+    def one(n):
+        label = LABELS[n % every != 0]
+        text = f"{place} {place}ville {draw.choice(WORDS[draw.choice([label, label, *LABELS])])} {chatter(draw)}"
+        return replace(cascade(f"{place}-{seed}-{n}", label, text), topic=place)
+
+    return [one(n) for n in range(count)]
+
+
+def test_first_labels_that_are_all_rumours_do_not_condemn_the_rest_of_their_event():
+    known = [*story("north", 200, 3, 1), *story("south", 200, 3, 2), *story("east", 200, 3, 3)]
+    later = [post for post in story("west", 90, 3, 5) if post.label is Label.ORGANIC]
+    assert accuracy(known + story("west", 20, 1, 4), later) >= accuracy(known, later) - 0.15
+
+
+def test_events_of_one_label_each_still_teach():
+    library = [replace(labelled, topic=labelled.label.value) for labelled in cascades(60)]
+    assert accuracy(library, cascades(40, seed=1)) >= 0.95
