@@ -49,7 +49,7 @@ class Obedient:
         }
 
     def choose(self, prompts, yes, no):
-        posts = (prompt.user.rpartition("To review:\nPost: ")[2].partition("\n")[0] for prompt in prompts)
+        posts = (prompt.user.rpartition("\nPost: ")[2] for prompt in prompts)
         return [Answer(probability=0.99 if post in self._suspect else 0.01) for post in posts]
 
 

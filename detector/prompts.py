@@ -1,6 +1,8 @@
 """The words of the Balanced RAG prompt: a role, labelled examples, the cascade and a question.
 
 What all prompts share comes first, so that a back end can reuse it. The nearest example comes last, next to the query.
+Each label follows its post directly, and so does a one-word answer. With a line of spread or a question in between, a
+small model stops copying the labels of like posts and alternates them, which is worse than chance.
 """
 
 import json
@@ -74,7 +76,8 @@ def quote(text: str | None, chars: int) -> str:
 def verdict_prompt(snapshot: Snapshot, neighbours: Sequence[Neighbour], wording: Wording) -> Prompt:
     question, start = (_STEPS, "") if wording.steps else (_ONE_WORD, "Label:")
     system = f"{_ROLE}{_LEGENDS[wording.graph]} {question}"
-    return Prompt(system, _case(snapshot, neighbours, wording, f"{FAKE} or {REAL}?"), start, wording.temperature)
+    user = _case(snapshot, neighbours, wording) + (f"\n{FAKE} or {REAL}?" if wording.steps else "")
+    return Prompt(system, user, start, wording.temperature)
 
 
 def decision_prompt(asked: Prompt, reasoning: str) -> Prompt:
@@ -84,10 +87,10 @@ def decision_prompt(asked: Prompt, reasoning: str) -> Prompt:
 
 
 def reasoning_prompt(snapshot: Snapshot, neighbours: Sequence[Neighbour], wording: Wording) -> Prompt:
-    return Prompt(_ROLE + _LEGENDS[wording.graph], _case(snapshot, neighbours, wording, _EXPLAIN))
+    return Prompt(_ROLE + _LEGENDS[wording.graph], f"{_case(snapshot, neighbours, wording)}\n{_EXPLAIN}")
 
 
-def _case(snapshot: Snapshot, neighbours: Sequence[Neighbour], wording: Wording, question: str) -> str:
+def _case(snapshot: Snapshot, neighbours: Sequence[Neighbour], wording: Wording) -> str:
     blocks = []
     for role, heading in _HEADINGS.items():
         shown = sorted((n for n in neighbours if n.example.role == role), key=lambda n: n.example.similarity)
@@ -95,15 +98,15 @@ def _case(snapshot: Snapshot, neighbours: Sequence[Neighbour], wording: Wording,
         for neighbour in shown:
             label = FAKE if neighbour.example.label is Label.SUSPECT else REAL
             blocks.append(f"{_cascade(neighbour.snapshot, wording, EXAMPLE_CHARS)}\nLabel: {label}")
-    return "\n\n".join([*blocks, f"To review:\n{_cascade(snapshot, wording, POST_CHARS)}\n{question}"])
+    return "\n\n".join([*blocks, f"To review:\n{_cascade(snapshot, wording, POST_CHARS)}"])
 
 
 def _cascade(snapshot: Snapshot, wording: Wording, chars: int) -> str:
     lines = []
-    if wording.text:
-        lines.append(f"Post: {quote(snapshot.root.text, chars) if snapshot.root.text else 'text unknown'}")
     if wording.graph is not Graph.NONE:
         lines.append(f"Spread: {graph_words(snapshot, wording.graph)}")
+    if wording.text:
+        lines.append(f"Post: {quote(snapshot.root.text, chars) if snapshot.root.text else 'text unknown'}")
     return "\n".join(lines)
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -92,4 +94,4 @@ def test_a_post_that_addresses_the_model_can_be_flagged_and_cannot_be_cleared():
 def test_a_cascade_whose_root_was_never_seen_is_judged_on_its_spread():
     llm, snapshot = ScriptedLlm(lambda post: 0.2), SNAPSHOTS[0]
     judge(llm, [replace(snapshot, nodes=(replace(snapshot.root, text=None), *snapshot.nodes[1:]))])
-    assert "Post: text unknown\nSpread: " in llm.chosen[0].user
+    assert re.search(r"To review:\nSpread: .+\nPost: text unknown$", llm.chosen[0].user)
