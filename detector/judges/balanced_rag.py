@@ -22,7 +22,7 @@ NAME = "balanced-rag"
 BATCH = 16
 STEP_TOKENS = 200
 ZERO_SHOT = (
-    "Judged with no labelled examples, where a small model does little better than chance. "
+    "Judged with no labelled examples, where a small model does no better than chance. "
     "Build a library and give it with --library."
 )
 

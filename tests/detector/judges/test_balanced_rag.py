@@ -43,7 +43,7 @@ def test_the_nearest_example_stands_next_to_the_query():
 def test_zero_shot_says_how_weak_it_is(how):
     (verdict,) = judge(ScriptedLlm(lambda post: 0.2), **how)
     assert (verdict.label, verdict.examples) == (Label.ORGANIC, ())
-    assert "little better than chance" in verdict.caveat
+    assert "no better than chance" in verdict.caveat
 
 
 def test_a_failure_is_undecided():
