@@ -46,6 +46,7 @@ from detector.records.alerts import CoordinationAlert, Partners, State
 from detector.records.base import encode
 from detector.records.events import Event, Kind, encode_event
 from streams.readers.dump import open_dump
+from tests.support import saved
 
 WINDOWS = (60, 600)
 WEIGHTS = (2, 3, 4, 6)
@@ -205,7 +206,7 @@ def sharded(events: list[Event], shards: list[Targets], grouping: Grouping) -> I
                 grouping.on_item(batch)
             while grouping.next_time < now:
                 start = time.process_time()
-                grouping.on_time(grouping.next_time)
+                list(grouping.on_time(grouping.next_time))
                 yield time.process_time() - start
         for action in actions_of(event) if event else ():
             for batch in shards[crc32(action.key.encode()) % len(shards)].on_item(action):
@@ -228,7 +229,7 @@ def run_cost(paths: list[Path], program: str | None) -> None:
             line += f", {ours / toolkit(program, events, 60)[1]:.2f} times the toolkit at 60 s"
         shards, grouping = [Targets(CoordinationOptions()) for _ in range(4)], Grouping(CoordinationOptions())
         longest = max(sharded(events, shards, grouping))
-        sizes = [sum(map(len, operator.whole())) for operator in (*shards, grouping)]
+        sizes = [len(saved(operator)) for operator in (*shards, grouping)]
         shares = " ".join(f"{size / sum(sizes):.0%}" for size in sizes)
         print(f"{line}; longest tick {longest:.2f} s")
         print(f"  {sum(sizes) / 1e6:.0f} MB stored, by four shards and the grouping: {shares}", flush=True)

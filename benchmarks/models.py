@@ -125,7 +125,7 @@ def share(dump: Path, partitions: int = 8) -> None:
     with open_dump(dump) as opened:
         events = list(opened.events())
     claims = open_claims(ClaimsSettings(claims=True), LlmSettings(), GrowthSettings().min_size)
-    single, embedders = claims(), [claims().embedder() for _ in range(partitions)]
+    single, embedders = claims(None), [claims(None).embedder() for _ in range(partitions)]
     for space, encoder in claim_encoders().items():
         encoder.encode(["warm"]), claim_entailment()[space].probabilities([("warm", "up")])
     seconds = Counter()

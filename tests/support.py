@@ -56,7 +56,21 @@ def contents(folder):
             found[str(path.relative_to(folder))] = path.read_bytes()
     for store in folder.glob("store.sqlite"):
         with closing(sqlite3.connect(store, timeout=60)) as db:
-            for name, table in (("state", "segments"), ("records", "records")):
-                bodies = [body for (body,) in db.execute(f"SELECT body FROM {table}")]
-                found[name] = found.get(name, b"") + b"".join(zstandard.decompress(b) for b in bodies if b[:1] != b"{")
+            state = "body FROM segments UNION ALL SELECT value FROM keyed UNION ALL SELECT value FROM before_the_end"
+            for name, query in (("state", state), ("records", "body FROM records")):
+                packed = [b for (b,) in db.execute(f"SELECT {query}") if b and b.startswith(zstandard.FRAME_HEADER)]
+                found[name] = b"".join(map(zstandard.decompress, packed))
     return found
+
+
+def saved(operator):
+    """Saves an operator whose tables lie in memory, and gives all that they then hold."""
+    operator.save()
+    return b"".join(value for rows in operator.tables._in_memory.values() for _, _, value in rows._rows.values())
+
+
+def restarted(operator, make):
+    """`make` opens another operator on the same tables."""
+    operator.save()
+    (fresh := make(operator.tables)).restore()
+    return fresh

@@ -10,6 +10,7 @@ from detector.claims.members import Member
 from detector.claims.records import Action, Correction, Stance, split_id
 from detector.claims.topics import MAX_SENTENCES
 from detector.flow.table import Table
+from detector.flow.tables import Tables
 
 MAX_CORRECTIONS = 100_000
 
@@ -23,9 +24,9 @@ class _Overlay:
 
 
 class Corrections:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, tables: Tables, ledger: Ledger) -> None:
         self._ledger = ledger
-        self.table: Table[Correction] = Table(Correction, MAX_CORRECTIONS)
+        self.table: Table[Correction] = Table(tables, "corrections", Correction, MAX_CORRECTIONS)
         self.named: set[str] = set()  # The posts and claims that any of them names.
         self.tracked: tuple[str, ...] = ()
         self._overlay = _Overlay()

@@ -6,7 +6,7 @@ vectors, so it runs ahead of the claims, and the texts that it passes are embedd
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,6 +17,7 @@ from detector.claims.screen import Screen
 from detector.claims.spaces import Space
 from detector.claims.words import links_in, passage, statement, words
 from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.base import stable_id
 from detector.records.events import Event, Kind
 from detector.text.retweets import retweeted_name
@@ -94,22 +95,15 @@ class _Copies(msgspec.Struct, gc=False, array_like=True):
 
 
 class Gate:
-    def __init__(self, min_size: int, space: Space | None, wanted: Callable[[Post], bool]) -> None:
+    def __init__(self, tables: Tables, min_size: int, space: Space | None, wanted: Callable[[Post], bool]) -> None:
         self._min_size = min_size
         self._space = space  # For every post, whatever its language.
         self._wanted = wanted  # Whatever its size: a fact check cites it, or an analyst names it.
-        self._cascades: Table[Cascade] = Table(Cascade, MAX_CASCADES)
-        self._copies: Table[_Copies] = Table(_Copies, MAX_CASCADES)
-        self._seen: Table[str] = Table(str, MAX_EVENTS)  # A reaction's id, and its cascade.
-        self._shares: Table[float] = Table(float, 1)
-        self.deleted: Table[bool] = Table(bool, MAX_CASCADES)
-        self.tables: dict[str, Table[Any]] = {
-            "cascades": self._cascades,
-            "copies": self._copies,
-            "seen": self._seen,
-            "shares": self._shares,
-            "deleted": self.deleted,
-        }
+        self._cascades: Table[Cascade] = Table(tables, "cascades", Cascade, MAX_CASCADES)
+        self._copies: Table[_Copies] = Table(tables, "copies", _Copies, MAX_CASCADES)
+        self._seen: Table[str] = Table(tables, "seen", str, MAX_EVENTS)  # A reaction's id, and its cascade.
+        self._shares: Table[float] = Table(tables, "shares", float)
+        self.deleted: Table[bool] = Table(tables, "deleted", bool, MAX_CASCADES)
         self.screen = Screen(())
 
     def take(self, event: Event) -> Iterator[Passed]:
@@ -119,15 +113,12 @@ class Gate:
         if event.kind is not Kind.REPOST or event.id == event.cascade:
             yield from self._head(event)  # A reply or a quote has words of its own.
 
-    def delete(self, event_id: str) -> bool:
-        """Whether its words were held."""
+    def delete(self, event_id: str) -> None:
         self.deleted.put(event_id, True)
         cascade = self._cascades.get(event_id)
-        if not (cascade and cascade.post and cascade.post.text):
-            return False
-        cascade.post = msgspec.structs.replace(cascade.post, text=None)
-        self._cascades.put(event_id, cascade)
-        return True
+        if cascade and cascade.post and cascade.post.text:
+            cascade.post = msgspec.structs.replace(cascade.post, text=None)
+            self._cascades.put(event_id, cascade)
 
     def look_again(self, posts: Iterable[str] | None = None) -> Iterator[Passed]:
         """At these posts or at all, since the screen or what is wanted has changed."""

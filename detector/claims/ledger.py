@@ -6,7 +6,6 @@ Past a limit, what was touched longest ago is forgotten; what was published of i
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
@@ -18,7 +17,8 @@ from detector.claims.records import Match, Stance
 from detector.claims.spaces import Space, unpack
 from detector.claims.topics import Nearness
 from detector.claims.words import passage, statement
-from detector.flow.table import UNLIMITED, Table
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.base import stable_id
 
 MAX_CLAIMS = 20_000
@@ -53,18 +53,12 @@ class Entry(msgspec.Struct, gc=False, array_like=True):
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, tables: Tables) -> None:
         # `forget` bounds these tables together.
-        self.members: Table[Member] = Table(Member, UNLIMITED)
-        self.wordings: Table[Wording] = Table(Wording, UNLIMITED)
-        self.entries: Table[Entry] = Table(Entry, UNLIMITED)
-        self._unplaced: Table[bool] = Table(bool, UNLIMITED)
-        self.tables: dict[str, Table[Any]] = {
-            "posts": self.members,
-            "texts": self.wordings,
-            "entries": self.entries,
-            "unplaced": self._unplaced,
-        }
+        self.members: Table[Member] = Table(tables, "posts", Member)
+        self.wordings: Table[Wording] = Table(tables, "texts", Wording)
+        self.entries: Table[Entry] = Table(tables, "entries", Entry)
+        self._unplaced: Table[bool] = Table(tables, "unplaced", bool)
         self._posts: dict[str, set[str]] = defaultdict(set)  # By wording.
         self._wordings: dict[str | None, set[str]] = defaultdict(set)  # By claim.
         self.statements = {space: Nearest() for space in Space}  # Under their claims' ids.
@@ -124,16 +118,15 @@ class Ledger:
             self.entries.put(wording.claim, self.entries.rows[wording.claim])
         return member.reach - before
 
-    def delete(self, post: str) -> bool:
+    def delete(self, post: str) -> None:
         """Drop a post's words, and its vector with the last of them. Its counts stay, as it stays in its tree."""
         member = self.members.get(post)
         if member is None or member.post.text is None:
-            return False
+            return
         member.post = msgspec.structs.replace(member.post, text=None)
         self.members.put(post, member)
         self.moved[post] = None
         self._after_loss(member.wording)
-        return True
 
     def place(self, key: str, claim: str | None, stance: Stance = Stance.RELATED, denies: float = 0) -> None:
         wording = self.wordings.rows[key]

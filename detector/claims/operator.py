@@ -12,7 +12,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -32,10 +32,10 @@ from detector.claims.spaces import Space
 from detector.claims.topics import Sentence, Topics
 from detector.claims.tracked import Tracked
 from detector.claims.updates import Output, Publisher
-from detector.claims.upgrade import is_old, upgraded
+from detector.claims.upgrade import upgraded
 from detector.errors import TurfwatchError
-from detector.flow.operator import Changes
 from detector.flow.table import Table, TableOperator
+from detector.flow.tables import Tables
 from detector.records.alerts import Act, CoordinationAlert
 from detector.records.base import stable_id
 from detector.records.events import Event, Kind
@@ -85,25 +85,21 @@ class Claims(TableOperator):
         tracked: Callable[[], list[Sentence]] = list,
         checks: FactChecks | None = None,
         options: ClaimsOptions = ClaimsOptions(),  # noqa: B008
+        tables: Tables | None = None,
     ) -> None:
+        super().__init__(tables)
         self._models, self._checks, self._options = models, checks, options
-        self._topics, self._tracked = topics, tracked
-        self._gate = Gate(options.min_size, options.space, self._wanted)
-        self._ledger, self._pushers = Ledger(), Pushers()
-        self._corrections = Corrections(self._ledger)
-        self._joiner = Joiner(self._ledger, models, checks, options.space)
-        self._publisher = Publisher(
-            Describer(self._ledger, self._corrections, self._joiner, self._pushers, checks, options.high_priority)
+        self._topics, self._tracked, tables = topics, tracked, self.tables
+        self._gate = Gate(tables, options.min_size, options.space, self._wanted)
+        self._ledger, self._pushers = Ledger(tables), Pushers(tables)
+        self._corrections = Corrections(tables, self._ledger)
+        self._joiner = Joiner(tables, self._ledger, models, checks, options.space)
+        describer = Describer(
+            self._ledger, self._corrections, self._joiner, self._pushers, checks, options.high_priority
         )
-        self._held: Table[_Held] = Table(_Held, 2 * MAX_HELD)
-        self._saved: Table[_Progress] = Table(_Progress, 1)
-        super().__init__(
-            held=self._held,
-            progress=self._saved,
-            published=self._publisher.written,
-            corrections=self._corrections.table,
-            **self._gate.tables | self._ledger.tables | self._joiner.tables | self._pushers.tables,
-        )
+        self._publisher = Publisher(tables, describer)
+        self._held: Table[_Held] = Table(tables, "held", _Held, 2 * MAX_HELD)
+        self._saved: Table[_Progress] = Table(tables, "progress", _Progress)
         self._progress = _Progress()
         self._queue: list[tuple[float, int, str]] = []  # Of held items.
         self._undated: list[str] = []  # Held items that wait for the next event to give them a time.
@@ -151,7 +147,7 @@ class Claims(TableOperator):
 
     def embedder(self) -> Embedder:
         """For a driver that can run one before it, on each share of the events."""
-        gate = Gate(self._options.min_size, self._options.space, lambda _: False)
+        gate = Gate(Tables(), self._options.min_size, self._options.space, lambda _: False)
         return Embedder(self._models, lambda: _watched(self._topics(), self._tracked_texts()), gate)
 
     def on_item(self, item: Event | Act | CoordinationAlert | Correction | Embedded) -> Iterable[Output]:
@@ -197,19 +193,16 @@ class Claims(TableOperator):
         if self.trouble:
             raise TurfwatchError(self.trouble)
 
-    def changes(self) -> Changes:
-        self._before_saving()
-        return super().changes()
+    def save(self) -> None:
+        if self._progress != self._saved.get("progress"):
+            self._saved.put("progress", msgspec.structs.replace(self._progress))
+        for key, held in list(self._held.rows.items()) if self._gate.deleted else ():
+            if held.event and held.event.text and not (event := held.event.without(self._gate.deleted)).text:
+                self._held.put(key, _Held(held.time, event))
+        super().save()
 
-    def whole(self) -> Iterator[bytes]:
-        self._before_saving()
-        return super().whole()
-
-    def restore(self, segments: Iterable[bytes]) -> None:
-        segments = list(segments)
-        self._erased = any(map(is_old, segments))  # So that the driver stores it afresh, in today's form.
-        super().restore(upgraded(filter(is_old, segments)) if self._erased else ())
-        super().restore(filterfalse(is_old, segments))
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        super().restore(upgraded(released))
         self._progress = msgspec.structs.replace(self._saved.get("progress") or _Progress())
         self._ledger.rebuild()
         self._corrections.apply()
@@ -217,14 +210,6 @@ class Claims(TableOperator):
         self._ledger.to_place |= dict.fromkeys(self._joiner.waiting.rows)
         for key, held in self._held.rows.items():
             self._queue_up(key, held)
-
-    def _before_saving(self) -> None:
-        if self._progress != self._saved.get("progress"):
-            self._saved.put("progress", msgspec.structs.replace(self._progress))
-        for key, held in list(self._held.rows.items()) if self._gate.deleted else ():
-            if held.event and held.event.text and not (event := held.event.without(self._gate.deleted)).text:
-                self._erased = True
-                self._held.put(key, _Held(held.time, event))
 
     def _hold(self, key: str, held: _Held) -> None:
         self._held.put(key, held)
@@ -251,7 +236,8 @@ class Claims(TableOperator):
 
     def _delete(self, post: str) -> Iterator[Output]:
         yield from self._catch_up()
-        self._erased |= self._gate.delete(post) | self._ledger.delete(post)
+        self._gate.delete(post)
+        self._ledger.delete(post)
         yield from self._settle()
 
     def _correct(self, correction: Correction) -> Iterator[Output]:

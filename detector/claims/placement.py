@@ -13,7 +13,7 @@ Every step asks its models before it changes anything, so a wording whose model 
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cachetools import FIFOCache
 
@@ -30,7 +30,8 @@ from detector.claims.topics import Topics
 from detector.claims.tracked import Tracked
 from detector.claims.words import passage, statement
 from detector.errors import TurfwatchError
-from detector.flow.table import UNLIMITED, Table
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.base import stable_id
 
 # Cosines. The multilingual encoder puts any two texts nearer than the English one does.
@@ -56,12 +57,13 @@ class _Candidate(NamedTuple):
 
 
 class Joiner:
-    def __init__(self, ledger: Ledger, models: Models, checks: FactChecks | None, space: Space | None) -> None:
+    def __init__(
+        self, tables: Tables, ledger: Ledger, models: Models, checks: FactChecks | None, space: Space | None
+    ) -> None:
         self._ledger, self._models, self._checks, self._space = ledger, models, checks, space
         self.topics, self.tracked = Topics([], models), Tracked((), models)
-        self.waiting: Table[bool] = Table(bool, UNLIMITED)  # Wordings whose model failed. `Claims.full` bounds it.
-        self._spent: Table[float] = Table(float, 1)
-        self.tables: dict[str, Table[Any]] = {"waiting": self.waiting, "spent": self._spent}
+        self.waiting: Table[bool] = Table(tables, "waiting", bool)  # Those whose model failed. `Claims.full` bounds it.
+        self._spent: Table[float] = Table(tables, "spent", float)
         self.given: FIFOCache[str, bytes] = FIFOCache(MAX_GIVEN)  # By embedders. It is not saved.
         self._ahead: dict[tuple[Space, str], Vector] = {}
         self._tracked_matches: dict[str, tuple[str, tuple[Match, ...]]] = {}

@@ -1,9 +1,9 @@
 """Which groups pushed which cascades, from coordination's acts. An audience is no group that pushes."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.alerts import Act
 
 MAX_ROWS = 100_000
@@ -11,15 +11,10 @@ MAX_ACCOUNTS = 20  # Kept for a cascade. A group's acts on it name many, and one
 
 
 class Pushers:
-    def __init__(self) -> None:
-        self._accounts: Table[list[str]] = Table(list[str], MAX_ROWS)  # By cascade.
-        self._groups: Table[str] = Table(str, MAX_ROWS)  # By account, which can pass from one group to another.
-        self._dismissed: Table[bool] = Table(bool, MAX_ROWS)
-        self.tables: dict[str, Table[Any]] = {
-            "pushers": self._accounts,
-            "groups": self._groups,
-            "dismissed": self._dismissed,
-        }
+    def __init__(self, tables: Tables) -> None:
+        self._accounts: Table[list[str]] = Table(tables, "pushers", list[str], MAX_ROWS)  # By cascade.
+        self._groups: Table[str] = Table(tables, "groups", str, MAX_ROWS)  # By account, which can pass to another.
+        self._dismissed: Table[bool] = Table(tables, "dismissed", bool, MAX_ROWS)
 
     def act(self, act: Act) -> list[str]:
         """The cascades that are to be looked at again, as for `lead`."""

@@ -16,6 +16,7 @@ from detector.claims.priority import DAY, FADING
 from detector.claims.records import DISPUTES, Claim, ClaimPost, Context, Stance
 from detector.claims.tally import HOUR
 from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.base import stable_id
 
 SETTLE_SECONDS = 600
@@ -40,9 +41,9 @@ class Written(msgspec.Struct, gc=False, array_like=True):
 
 
 class Publisher:
-    def __init__(self, describer: Describer) -> None:
+    def __init__(self, tables: Tables, describer: Describer) -> None:
         self._describer, self._ledger, self._corrections = describer, describer.ledger, describer.corrections
-        self.written: Table[Written] = Table(Written, 2 * MAX_CLAIMS)
+        self.written: Table[Written] = Table(tables, "published", Written, 2 * MAX_CLAIMS)
         self._dues: list[tuple[float, str]] = []  # A heap. An entry that `written` does not confirm is stale.
 
     @property

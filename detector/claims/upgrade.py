@@ -1,4 +1,4 @@
-"""Turns the claims state that 0.2.0 saved into today's. The names of the tables tell the two apart.
+"""Turns the claims state that 0.2.0 saved into today's.
 
 Each claim keeps its id and its title. Its other posts were never judged against that title, so they wait to be placed
 again. 0.2.0 kept accounts and hours for a claim and not for each cascade: in a claim of several cascades, only the
@@ -27,18 +27,19 @@ _OLD_TABLES = (b"events", b"written", b"versions", b"gate", b"claims", b"members
 _POST_FIELDS = len(Post.__struct_fields__)  # 0.2.0 had one more.
 
 
-def is_old(segment: bytes) -> bool:
-    return segment.partition(b":")[0] in _OLD_TABLES
-
-
 def upgraded(segments: Iterable[bytes]) -> Iterator[bytes]:
     old: dict[str, Rows] = {name.decode(): {} for name in _OLD_TABLES}
     for segment in segments:
         name, _, part = segment.partition(b":")
+        if name not in _OLD_TABLES:  # Its form is still the same.
+            yield segment
+            continue
         for key, row in msgspec.msgpack.decode(part).items():
             old[name.decode()].pop(key, None)
             if row is not None:
                 old[name.decode()][key] = row
+    if not any(old.values()):
+        return
     events = {key: msgspec.convert(row, Event) for key, row in old["events"].items()}
     latest = max((tally[1] for _, _, tally, *_ in old["claims"].values()), default=0)
     new = _claims(old) | {
@@ -46,7 +47,7 @@ def upgraded(segments: Iterable[bytes]) -> Iterator[bytes]:
         "cascades": {key: _cascade(*row) for key, row in old["gate"].items()},
         "progress": {"progress": [latest, latest or None, latest]},
     }
-    return (f"{name}:".encode() + msgspec.msgpack.encode(rows) for name, rows in new.items())
+    yield from (f"{name}:".encode() + msgspec.msgpack.encode(rows) for name, rows in new.items())
 
 
 def _cascade(post: Any, echoes: Any, uncounted: int, wanted: bool, passed: bool, _: bool, english: bool) -> Cascade:

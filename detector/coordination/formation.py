@@ -19,7 +19,8 @@ from detector.coordination.options import CoordinationOptions
 from detector.coordination.patterns import duration
 from detector.coordination.rankings import NearMisses, circle_reason, partners_record
 from detector.coordination.timelines import Row
-from detector.flow.table import UNLIMITED, Table
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.alerts import Partners, Pattern
 from detector.records.base import stable_id
 
@@ -31,6 +32,7 @@ WEEK_HOURS = 168
 class Forming:
     def __init__(
         self,
+        tables: Tables,
         membership: Membership,
         posts: Table[Action],
         looks: Looks,
@@ -39,7 +41,7 @@ class Forming:
     ) -> None:
         self._membership, self._looks, self._misses, self._options = membership, looks, misses, options
         self._timelines, self._posts = membership.timelines, posts
-        self.texts: Table[float] = Table(float, UNLIMITED)  # Texts that many have pasted, and when to look at each.
+        self.texts: Table[float] = Table(tables, "pasted", float)  # Texts that many pasted, and when to look at each.
 
     def look_at_tag(self, tag: str, end: float, now: float) -> None:
         if rows := pastes.launched(self._timelines, tag, end):

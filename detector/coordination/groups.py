@@ -21,8 +21,8 @@ from detector.coordination.rankings import NearMisses
 from detector.coordination.ticks import TICK_SECONDS, Batch, Ticks, tick_of
 from detector.coordination.timelines import Row, Timelines
 from detector.coordination.upgrade import from_v2
-from detector.flow.operator import Changes
 from detector.flow.table import Table, TableOperator
+from detector.flow.tables import Tables
 from detector.records.alerts import Act, CoordinationAlert, NearMiss, Partners
 
 QUOTED_COPIES = 4  # Of a text in each push, so that its words outlast the deletion of one.
@@ -33,27 +33,15 @@ Output = CoordinationAlert | Act | Partners | NearMiss
 class Grouping(TableOperator):
     """Takes `Batch`es and gives `CoordinationAlert`s, `Act`s, `Partners` and `NearMiss`es."""
 
-    def __init__(self, options: CoordinationOptions) -> None:
-        self._options = options
-        self._ticks, self._looks, self._timelines = Ticks(), Looks(), Timelines()
-        self._posts: Table[Action] = Table(Action, max(options.max_acts // 4, 1))
-        self._membership = membership = Membership(self._timelines)
-        self._misses = NearMisses(self._timelines)
-        self._forming = Forming(membership, self._posts, self._looks, self._misses, options)
-        self._publisher = Publisher(membership, self._posts, self._misses, options)
-        self._stale_words = False  # Whether a saved segment may hold words that `_posts` does not.
-        super().__init__(
-            ticks=self._ticks,
-            acts=self._timelines,
-            posts=self._posts,
-            looks=self._looks.due,
-            pasted=self._forming.texts,
-            groups=membership.groups,
-            members=membership.members,
-            pushes=membership.runs,
-            misses=self._misses.open,
-            alerts=self._publisher.standing.alerts,
-        )
+    def __init__(self, options: CoordinationOptions, tables: Tables | None = None) -> None:
+        super().__init__(tables)
+        self._options, tables = options, self.tables
+        self._ticks, self._looks, self._timelines = Ticks(tables), Looks(tables), Timelines(tables)
+        self._posts: Table[Action] = Table(tables, "posts", Action, max(options.max_acts // 4, 1))
+        self._membership = membership = Membership(tables, self._timelines)
+        self._misses = NearMisses(tables, self._timelines)
+        self._forming = Forming(tables, membership, self._posts, self._looks, self._misses, options)
+        self._publisher = Publisher(tables, membership, self._posts, self._misses, options)
 
     @property
     def next_time(self) -> float:
@@ -68,19 +56,17 @@ class Grouping(TableOperator):
                 self._ticks.add(item.tick, action)
         return out
 
-    def on_time(self, now: float) -> list[Output]:
-        out: list[Output] = []
+    def on_time(self, now: float) -> Iterator[Output]:
         until = now - self._options.grace_seconds
         while (tick := self._next_tick()) <= until and tick < math.inf:
-            out += self._tick(tick)
-        return out
+            yield from self._tick(tick)
 
-    def on_end(self) -> list[Output]:
-        out = self.on_time(math.inf)
+    def on_end(self) -> Iterator[Output]:
+        yield from self.on_time(math.inf)
         if self._forming.texts:  # Those that were waiting for later acts.
             self._forming.look_at_texts(self._ticks.closed, ended=True)
-            out += self._tick(self._ticks.closed + TICK_SECONDS) + self.on_time(math.inf)
-        return out
+            yield from self._tick(self._ticks.closed + TICK_SECONDS)
+            yield from self.on_time(math.inf)
 
     def adopt(self, id_: str, accounts: Iterable[str], since: float) -> None:
         """Carry on a group that was found elsewhere, under its id. Call it before any item; it gives no alert."""
@@ -102,29 +88,17 @@ class Grouping(TableOperator):
             said += coverage(self._timelines, self._options, len(self._misses.open))
         return said
 
-    def changes(self) -> Changes:
-        self._stale_words |= self._ticks.count > 0
-        return super().changes()
-
-    def whole(self) -> Iterator[bytes]:
-        self._stale_words = self._ticks.count > 0
-        return super().whole()
-
-    def restore(self, segments: Iterable[bytes]) -> None:
-        super().restore(from_v2(segments))
-        self._stale_words = True
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        super().restore(from_v2(released))
         for part in (self._timelines, self._membership, self._looks, self._publisher, self._publisher.standing):
             part.reindex()
 
     def _erase(self, id_: str) -> list[CoordinationAlert]:
         """No later batch has that post's words, since they come from the shard that sent this."""
-        self._erased |= self._ticks.erase(id_) or self._stale_words
+        self._ticks.erase(id_)
         if (known := self._posts.get(id_)) and known.words:
             self._posts.put(id_, replace(known, words=None))
-            self._erased = True
-        alerts = self._publisher.standing.erase(id_)
-        self._erased |= bool(alerts)
-        return alerts
+        return self._publisher.standing.erase(id_)
 
     def _next_tick(self) -> float:
         return min(
@@ -156,7 +130,6 @@ class Grouping(TableOperator):
         by_target = self._timelines.by_target
         for id_ in {row.id if row.key[0] == "text" else row.key[1] for row in gone}:
             if id_ in self._posts and ("repost", id_) not in by_target and ("reply", id_) not in by_target:
-                self._stale_words = True
                 self._posts.pop(id_)
 
     def _take_in(self, actions: list[Action], now: float) -> None:

@@ -6,7 +6,8 @@ Two leads are related if the hashtag, the source or the site that one pushes mos
 from msgspec.structs import replace
 
 from detector.coordination.patterns import SHARED_HOSTS
-from detector.flow.table import UNLIMITED, Table
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.alerts import CoordinationAlert, State
 
 MAX_ALERTS = 2_000  # Past this, the oldest is given once more without any words, and forgotten.
@@ -15,8 +16,8 @@ MAX_SUBJECTS = 3  # Of each kind.
 
 
 class StandingAlerts:
-    def __init__(self) -> None:
-        self.alerts: Table[CoordinationAlert] = Table(CoordinationAlert, UNLIMITED)
+    def __init__(self, tables: Tables) -> None:
+        self.alerts: Table[CoordinationAlert] = Table(tables, "alerts", CoordinationAlert)
         self._quoting: dict[str, set[str]] = {}  # By post: the alerts that hold its words.
         self._subjects: dict[str, list[list[str]]] = {}  # By lead.
 

@@ -14,6 +14,7 @@ from detector.coordination.reports import act_record, cleared_alert, group_alert
 from detector.coordination.ticks import TICK_SECONDS, tick_of
 from detector.coordination.timelines import Row
 from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.alerts import Act, CoordinationAlert, Pattern
 from detector.records.base import stable_id
 
@@ -27,10 +28,15 @@ LONGEST_SETTLING_SECONDS = 1_800
 
 class Publisher:
     def __init__(
-        self, membership: Membership, posts: Table[Action], misses: NearMisses, options: CoordinationOptions
+        self,
+        tables: Tables,
+        membership: Membership,
+        posts: Table[Action],
+        misses: NearMisses,
+        options: CoordinationOptions,
     ) -> None:
         self._membership, self._posts, self._misses, self._options = membership, posts, misses, options
-        self.standing = StandingAlerts()
+        self.standing = StandingAlerts(tables)
         self._due: list[tuple[float, str]] = []  # An entry counts only while it agrees with its group's `due`.
 
     def reindex(self) -> None:

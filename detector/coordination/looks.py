@@ -10,7 +10,8 @@ from detector.coordination.membership import MIN_ACCOUNTS
 from detector.coordination.model import DAY, HOUR, MODEL
 from detector.coordination.ticks import tick_of
 from detector.coordination.timelines import Row, Timeline
-from detector.flow.table import UNLIMITED, Table
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 
 SOON_SECONDS = 300  # By then a quick push is over, and so are its flanks.
 LATE_SECONDS = HOUR  # By then the slowest partner has come.
@@ -25,8 +26,8 @@ class Look(IntEnum):
 
 
 class Looks:
-    def __init__(self) -> None:
-        self.due: Table[float] = Table(float, UNLIMITED)  # By the kind's digit and the account.
+    def __init__(self, tables: Tables) -> None:
+        self.due: Table[float] = Table(tables, "looks", float)  # By the kind's digit and the account.
         self._heap: list[tuple[float, str]] = []  # An entry counts only while it agrees with `due`.
 
     def reindex(self) -> None:

@@ -12,7 +12,8 @@ import msgspec
 from detector.coordination.evidence import reach_of
 from detector.coordination.model import MODEL
 from detector.coordination.timelines import Row, TargetKey, Timelines
-from detector.flow.table import UNLIMITED, Table
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.alerts import Pattern
 from detector.records.base import stable_id
 
@@ -63,12 +64,12 @@ class Run(msgspec.Struct, gc=False, eq=False, array_like=True):
 
 
 class Membership:
-    def __init__(self, timelines: Timelines) -> None:
+    def __init__(self, tables: Tables, timelines: Timelines) -> None:
         self.timelines = timelines
         # These tables shrink with the history, which has the cap.
-        self.groups: Table[Group] = Table(Group, UNLIMITED)
-        self.members: Table[Member] = Table(Member, UNLIMITED)
-        self.runs: Table[Run] = Table(Run, UNLIMITED)
+        self.groups: Table[Group] = Table(tables, "groups", Group)
+        self.members: Table[Member] = Table(tables, "members", Member)
+        self.runs: Table[Run] = Table(tables, "pushes", Run)
         self.accounts: dict[str, set[str]] = {}  # By group.
         self.runs_of: dict[str, set[Run]] = {}  # By group.
         self.runs_on: dict[TargetKey, list[Run]] = {}

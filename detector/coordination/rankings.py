@@ -8,7 +8,8 @@ from detector.coordination.evidence import LISTED_PARTNERS, Tie, Trials
 from detector.coordination.model import MODEL
 from detector.coordination.patterns import duration
 from detector.coordination.timelines import Row, Timelines
-from detector.flow.table import UNLIMITED, Table
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 from detector.records.alerts import NearMiss, Partner, Partners, State
 from detector.records.base import stable_id, utc
 
@@ -47,8 +48,8 @@ def circle_reason(trials: Trials, circle: list[Tie]) -> str:
 class NearMisses:
     """Keeps the strongest. Two that share most of their accounts are one, under the id of the stronger."""
 
-    def __init__(self, timelines: Timelines) -> None:
-        self.open: Table[NearMiss] = Table(NearMiss, UNLIMITED)
+    def __init__(self, tables: Tables, timelines: Timelines) -> None:
+        self.open: Table[NearMiss] = Table(tables, "misses", NearMiss)
         self.news: list[NearMiss] = []  # For the caller to publish and clear.
         self._timelines = timelines
 

@@ -2,8 +2,9 @@
 
 from typing import Any, Generic, TypeVar
 
-from detector.flow.table import UNLIMITED, Part, Table
-from detector.flow.tables import Stored, Tables
+from detector.flow.stored import Stored
+from detector.flow.table import Table
+from detector.flow.tables import Tables
 
 V = TypeVar("V")
 
@@ -12,16 +13,12 @@ class Spilling(Generic[V]):
     """It holds about the last `limit` rows. A short stream never touches the disk, and a long one fills no memory."""
 
     def __init__(self, tables: Tables, name: str, value_type: Any, limit: int, in_memory: int) -> None:
-        self.recent: Table[V] = Table(value_type, UNLIMITED)
+        self.recent: Table[V] = Table(tables, name, value_type)
         self._in_memory = min(in_memory, limit)
         self._on_disk = limit - self._in_memory
-        self._spilled: Table[int] = Table(int, 1)  # How many rows have left memory. That count is the disk's clock.
-        self._older: Stored[V] = Stored(tables, name, value_type, self._on_disk)
-        self.parts: dict[str, Part] = {
-            name: self.recent,
-            f"{name} spilled": self._spilled,
-            f"{name} older": self._older,
-        }
+        # How many rows have left memory. That count is the disk's clock.
+        self._spilled: Table[int] = Table(tables, f"{name} spilled", int)
+        self._older: Stored[V] = Stored(tables, f"{name} older", value_type, self._on_disk)
 
     @property
     def has_forgotten(self) -> bool:

@@ -5,7 +5,7 @@ its post, and tells the next stage who wrote a post and in what words when accou
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -45,17 +45,15 @@ class Targets(TableOperator):
     """Takes `Action`s and gives `Batch`es."""
 
     def __init__(self, options: CoordinationOptions, tables: Tables | None = None) -> None:
-        self._options, self._ticks = options, Ticks()
+        super().__init__(tables)
+        self._options, self._ticks = options, Ticks(self.tables)
         in_memory = options.max_acts if tables is None else tables.cache_items // 2
-        tables = Tables() if tables is None else tables
+        tables = self.tables
         self._posts: Spilling[Post] = Spilling(tables, "posts", Post, options.max_acts, in_memory)
         self._targets: Spilling[Target] = Spilling(tables, "targets", Target, options.max_acts, in_memory)
         self._texts: Spilling[Variants] = Spilling(tables, "texts", Variants, options.max_acts, in_memory)
         self._all = (self._posts, self._targets, self._texts)
         self._oldest = self._swept = -math.inf
-        super().__init__(
-            ticks=self._ticks, **self._posts.parts, **self._targets.parts, **self._texts.parts, tables=tables
-        )
 
     @property
     def next_time(self) -> float:
@@ -69,25 +67,20 @@ class Targets(TableOperator):
         self._ticks.add(tick_of(item.time), item)
         return ()
 
-    def on_time(self, now: float) -> list[Batch]:
-        out: list[Batch] = []
+    def on_time(self, now: float) -> Iterator[Batch]:
         while self._ticks.count and self._ticks.first <= now - self._options.grace_seconds:
-            out += self._tick()
+            yield from self._tick()
             for table in self._all:
                 table.spill()
-        return out
 
-    def on_end(self) -> list[Batch]:
-        out: list[Batch] = []
-        while self._ticks.count:
-            out += self._tick()
-        return out
+    def on_end(self) -> Iterator[Batch]:
+        return self.on_time(math.inf)
 
     def caveats(self) -> list[str]:
         return [FORGOTTEN.format(self._options.max_acts)] if any(table.has_forgotten for table in self._all) else []
 
-    def restore(self, segments: Iterable[bytes]) -> None:
-        super().restore(from_v2(segments))
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        super().restore(from_v2(released))
 
     def _tick(self) -> list[Batch]:
         tick = self._ticks.first
@@ -160,7 +153,7 @@ class Targets(TableOperator):
 
     def _erase(self, erasure: Action) -> list[Batch]:
         """At once, whatever its time."""
-        self._erased |= self._ticks.erase(erasure.id)
+        self._ticks.erase(erasure.id)
         post = self._posts.get(erasure.id)
         action = post.action if post else None
         if action and not action.words:
@@ -168,8 +161,6 @@ class Targets(TableOperator):
         closed = self._ticks.closed if self._ticks.closed > -math.inf else erasure.time
         heard = post.heard if post else min(max(erasure.time, closed), closed + self._options.horizon_seconds)
         self._posts.overwrite(erasure.id, Post(heard, action and replace(action, words=None), True))
-        # Its reposts may have carried its words while they waited.
-        self._erased |= action is not None or self._targets.get(f"repost {erasure.id}") is not None
         return [Batch(0.0, [erasure])]
 
     def _deletion(self, action: Action) -> Action | None:

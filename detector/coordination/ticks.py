@@ -2,21 +2,24 @@
 
 Time moves in ticks. A tick is named by its end, takes the actions before that, and closes a grace period later. An
 action that comes after its tick has closed joins the next one.
+
+A save moves the actions out of memory, into pages. So a backlog waits on disk.
 """
 
 import heapq
 import math
-from collections.abc import Iterator
 from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
 
 from detector.coordination.actions import Action
+from detector.flow.tables import Tables
 
 TICK_SECONDS = 60
 MAX_WAITING = 4_000_000  # Past this, the tick that is furthest ahead is dropped: its times are likeliest to be wrong.
 MAX_BATCH_BYTES = 250_000
+PAGE_ACTIONS = 200
 
 _ORDER = attrgetter("time", "id", "signal", "key", "cascade", "account")
 
@@ -29,12 +32,14 @@ class Batch(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
 
 class _Segment(msgspec.Struct):
+    """As 0.2.0 saved them."""
+
     closed: float
     batches: list[Batch]
 
 
 _pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(_Segment).decode
+_unpack = msgspec.msgpack.Decoder(list[tuple[float, Action]]).decode
 
 
 def tick_of(time: float) -> float:
@@ -50,30 +55,29 @@ def batches(tick: float, actions: list[Action]) -> list[Batch]:
 
 
 class Ticks:
-    def __init__(self) -> None:
+    def __init__(self, tables: Tables) -> None:
         self.closed = -math.inf  # The last tick that was taken.
         self.first = math.inf  # The earliest that holds anything.
         self.count = 0
-        self._actions: dict[float, list[Action]] = {}
         self._order: list[float] = []
-        self._with_words: dict[str, set[float]] = {}  # By post: the ticks whose actions hold its words.
-        self._saved: dict[float, int] = {}  # How many of each tick's actions.
-        self._saved_closed = -math.inf
+        self._actions: dict[float, list[Action]] = {}  # Those in memory.
+        self._with_words: dict[str, set[float]] = {}  # By post: the ticks whose actions in memory hold its words.
+        self._rows = tables.rows_for(self, "ticks")
+        self._written: set[str] = set()  # The pages that have not been recalled to memory.
+        self._pages: dict[float, list[str]] = {}  # By tick.
+        self._pages_with_words: dict[str, tuple[str, ...]] = {}  # By post.
+        self._last_page, self._saved_closed = 0, -math.inf
 
     def __len__(self) -> int:
-        return self.count
+        return sum(map(len, list(self._actions.values())))
 
     def add(self, tick: float, action: Action) -> None:
         if tick <= self.closed:
             tick = self.closed + TICK_SECONDS
-        if tick in self._actions:
-            self._actions[tick].append(action)
-        else:
-            self._actions[tick] = [action]
+        if tick not in self._actions and tick not in self._pages:
             heapq.heappush(self._order, tick)
             self.first = self._order[0]
-        if action.words:
-            self._with_words.setdefault(action.key, set()).add(tick)
+        self._hold(tick, action)
         self.count += 1
         if self.count > MAX_WAITING and len(self._order) > 1:
             self._drop_furthest()
@@ -87,40 +91,66 @@ class Ticks:
         self.first = self._order[0] if self._order else math.inf
         return sorted(self._remove(tick), key=_ORDER)
 
-    def erase(self, post: str) -> bool:
-        """Drop the words of this post, and say whether there were any."""
-        ticks = self._with_words.pop(post, ())
-        for actions in (self._actions[tick] for tick in ticks):
+    def erase(self, post: str) -> None:
+        """Drop the words of this post."""
+        for page in self._pages_with_words.get(post, ()):
+            self._recall(page)
+        for actions in (self._actions[tick] for tick in self._with_words.pop(post, ())):
             actions[:] = [replace(action, words=None) if action.key == post else action for action in actions]
-        return bool(ticks)
 
-    def changes(self) -> Iterator[bytes]:
-        new = [
-            Batch(tick, actions[self._saved.get(tick, 0) :])
-            for tick, actions in self._actions.items()
-            if len(actions) > self._saved.get(tick, 0)
-        ]
-        if new or self.closed != self._saved_closed:
-            self._mark_saved()
-            yield _pack(_Segment(self.closed, new))
+    def load(self) -> None:
+        self.closed = self._saved_closed = float(self._rows.get("closed") or "-inf")
+        for number, page in self._rows.between(0, math.inf):
+            waiting, self._last_page = _unpack(self._rows.get(page) or b""), int(number)
+            self._index(page, waiting)
+            self.count += len(waiting)
+        self._order = sorted(self._pages)
+        self.first = self._order[0] if self._order else math.inf
 
-    def whole(self) -> Iterator[bytes]:
-        self._saved, self._saved_closed = {}, math.nan
-        return self.changes()
+    def save(self) -> None:
+        waiting = [(tick, action) for tick in sorted(self._actions) for action in self._actions[tick]]
+        self._actions, self._with_words, pages = {}, {}, []
+        for start in range(0, len(waiting), PAGE_ACTIONS):
+            self._last_page += 1
+            self._index(page := str(self._last_page), some := waiting[start : start + PAGE_ACTIONS])
+            pages.append((page, self._last_page, _pack(some)))
+        self._rows.write(pages)
+        if self.closed != self._saved_closed:
+            self._saved_closed = self.closed
+            self._rows.write([("closed", None, repr(self.closed).encode())])
 
-    def apply(self, segment: bytes) -> None:
-        saved = _unpack(segment)
+    def take_over(self, segment: bytes) -> None:
+        saved = msgspec.msgpack.decode(segment, type=_Segment)
         while self.first <= saved.closed:
             self.take(self.first)
         self.closed = saved.closed
         for batch in saved.batches:
             for action in batch.actions:
                 self.add(batch.tick, action)
-        self._mark_saved()
 
-    def _mark_saved(self) -> None:
-        self._saved = {tick: len(actions) for tick, actions in self._actions.items()}
-        self._saved_closed = self.closed
+    def _hold(self, tick: float, action: Action) -> None:
+        self._actions.setdefault(tick, []).append(action)
+        if action.words:
+            self._with_words.setdefault(action.key, set()).add(tick)
+
+    def _index(self, page: str, waiting: list[tuple[float, Action]]) -> None:
+        self._written.add(page)
+        for tick in {tick for tick, _ in waiting}:
+            self._pages.setdefault(tick, []).append(page)
+        for post in {action.key for _, action in waiting if action.words}:
+            self._pages_with_words[post] = (*self._pages_with_words.get(post, ()), page)
+
+    def _recall(self, page: str) -> None:
+        if page not in self._written:
+            return
+        waiting = _unpack(self._rows.get(page) or b"")
+        self._written.remove(page)
+        self._rows.remove([page])
+        for tick, action in waiting:
+            self._hold(tick, action)
+        for post in {action.key for _, action in waiting if action.words}:
+            if others := tuple(other for other in self._pages_with_words.pop(post) if other != page):
+                self._pages_with_words[post] = others
 
     def _drop_furthest(self) -> None:
         self._order.sort()
@@ -128,7 +158,8 @@ class Ticks:
             self._remove(self._order.pop())
 
     def _remove(self, tick: float) -> list[Action]:
-        self._saved.pop(tick, None)
+        for page in self._pages.pop(tick, ()):
+            self._recall(page)
         actions = self._actions.pop(tick)
         self.count -= len(actions)
         for post in {action.key for action in actions if action.words}:

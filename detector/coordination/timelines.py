@@ -2,21 +2,21 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterable
 from operator import attrgetter
 
 import msgspec
 
 from detector.coordination.actions import Action
 from detector.coordination.model import HOUR, MODEL
+from detector.flow.tables import Tables
 
 MAX_LOOK_BACK = 200  # For an act that repeats another.
-SEGMENT_ACTS = 20_000
+PAGE_ACTS = 64  # Page n holds the acts whose serials, divided by this, give n.
 
 TargetKey = tuple[str, str]  # A signal and a target.
-time_of = attrgetter("time")
+time_of, _serial_of = attrgetter("time"), attrgetter("serial")
 
 
 class Row(msgspec.Struct, gc=False, eq=False, array_like=True, omit_defaults=True):
@@ -67,27 +67,29 @@ class Timeline(msgspec.Struct, gc=False, eq=False):
 
 
 class Segment(msgspec.Struct):
+    """As 0.2.0 saved them."""
+
     first: int  # Rows before this serial are forgotten.
     next: int
     rows: list[Row]
     shortest: float | None = None
 
 
-_unpack = msgspec.msgpack.Decoder(Segment).decode
+_unpack = msgspec.msgpack.Decoder(list[Row]).decode
 
 
 class Timelines:
-    def __init__(self) -> None:
-        self.rows: deque[Row] = deque()  # By serial.
+    def __init__(self, tables: Tables) -> None:
+        self.rows: list[Row] = []  # By serial.
         self.by_target: dict[TargetKey, Timeline] = {}
         self.by_account: dict[str, list[Row]] = {}  # In time order.
         self.by_hour: Counter[float] = Counter()
         self.pasted: dict[str, Timeline] = {}  # By tag: the acts that paste a text which carries it.
         self.shortest: float | None = None  # The shortest history that the cap on acts has left, in seconds.
         self._next = 0
-        self._saved: tuple[int, int] | None = None  # `first` and `next` at the last save.
-        self._changed: dict[int, Row] = {}
-        self._restored: dict[int, Row] = {}
+        self._pages = tables.rows_for(self, "acts")
+        self._saved = 0  # `_next` at the last save.
+        self._outdated: set[int] = set()  # Pages.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -126,9 +128,8 @@ class Timelines:
         own = self.by_account.get(action.account)
         if own and timeline and _repeats(own, key, action):
             return None
-        account = own[0].account if own else action.account  # One copy of each string.
         cascade = None if action.cascade == key[1] else action.cascade
-        row = Row(self._next, time, action.id, account, key, cascade, handle=action.handle, via=action.via)
+        row = Row(self._next, time, action.id, action.account, key, cascade, handle=action.handle, via=action.via)
         row.tags, row.link, row.precision = action.tags, action.link, action.precision
         self._next += 1
         self._index(row, timeline, own)
@@ -136,17 +137,19 @@ class Timelines:
 
     def set_push(self, row: Row, push: str | None) -> None:
         row.push = push
-        if self._saved and row.serial < self._saved[1]:
-            self._changed[row.serial] = row
+        self._outdated.add(row.serial // PAGE_ACTS)
 
     def forget(self, oldest: float, most: int) -> list[Row]:
         """Drop what is too old or too much. It works in batches, since trimming a viral post copies its lists."""
         rows = self.rows
         if not rows or (rows[0].time > oldest - HOUR and len(rows) <= 1.02 * most):
             return []
-        gone = []
-        while rows and (rows[0].time < oldest or len(rows) > most):
-            gone.append(rows.popleft())
+        count = max(len(rows) - most, 0)
+        while count < len(rows) and rows[count].time < oldest:
+            count += 1
+        gone = rows[:count]
+        del rows[:count]
+        self._outdated.update(row.serial // PAGE_ACTS for row in gone)
         if gone and gone[-1].time >= oldest:
             self.shortest = min(max(self.latest - gone[-1].time, 0), self.shortest or math.inf)
         first = self._first
@@ -164,39 +167,57 @@ class Timelines:
         self.by_hour -= Counter(row.time // HOUR for row in gone)
         return gone
 
-    def changes(self) -> Iterator[bytes]:
-        if self._saved == (self._first, self._next) and not self._changed:
+    def load(self) -> None:
+        """`reindex` must follow."""
+        self._next, self.shortest = msgspec.json.decode(self._pages.get("notes") or b"[0, null]")
+        self._saved = self._next
+        for _, key in self._pages.between(0, math.inf):
+            self.rows += _unpack(self._pages.get(key) or b"")
+
+    def save(self) -> None:
+        if self._saved < self._next:
+            self._outdated.update(range(self._saved // PAGE_ACTS, (self._next - 1) // PAGE_ACTS + 1))
+        if not self._outdated:
             return
-        count = min(self._next - (self._saved[1] if self._saved else 0), len(self.rows))
-        rows = [*self._changed.values(), *reversed(list(islice(reversed(self.rows), count)))]
-        self._saved, self._changed = (self._first, self._next), {}
-        for start in range(0, len(rows) or 1, SEGMENT_ACTS):
-            some = rows[start : start + SEGMENT_ACTS]
-            yield msgspec.msgpack.encode(Segment(self._first, self._next, some, self.shortest))
+        outdated, self._outdated, self._saved = sorted(self._outdated), set(), self._next
+        self._pages.remove([str(n) for n in outdated if not self._page(n)])
+        self._pages.write((str(n), n, msgspec.msgpack.encode(rows)) for n in outdated if (rows := self._page(n)))
+        self._pages.write([("notes", None, msgspec.json.encode([self._next, self.shortest]))])
 
-    def whole(self) -> Iterator[bytes]:
-        self._saved, self._changed = None, {}
-        return self.changes()
-
-    def apply(self, segment: bytes) -> None:
-        saved = _unpack(segment)
-        self._restored.update((row.serial, row) for row in saved.rows)
-        self._saved, self._next, self.shortest = (saved.first, saved.next), saved.next, saved.shortest
+    def take_over(self, segment: bytes) -> None:
+        """A row that came again had been put in a push, or taken out of one."""
+        saved = msgspec.msgpack.decode(segment, type=Segment)
+        del self.rows[: bisect_left(self.rows, saved.first, key=_serial_of)]
+        for row in saved.rows:
+            if row.serial >= saved.first:
+                place = bisect_left(self.rows, row.serial, key=_serial_of)
+                self.rows[place : place + 1] = [row]
+        self._next, self.shortest = saved.next, saved.shortest
 
     def reindex(self) -> None:
-        """After the last `apply`."""
-        restored, self._restored = self._restored, {}
-        for serial in range(*self._saved or (0, 0)):
-            row = restored[serial]
-            timeline, own = self.by_target.get(row.key), self.by_account.get(row.account)
-            row.key, row.account = timeline.key if timeline else row.key, own[0].account if own else row.account
-            self._index(row, timeline, own)
+        rows, self.rows = self.rows, []
+        for row in rows:
+            self._index(row, self.by_target.get(row.key), self.by_account.get(row.account))
+
+    def _page(self, number: int) -> list[Row]:
+        start = number * PAGE_ACTS - self._first
+        return self.rows[max(start, 0) : max(start + PAGE_ACTS, 0)]
 
     @property
     def _first(self) -> int:
         return self._next - len(self.rows)
 
     def _index(self, row: Row, timeline: Timeline | None, own: list[Row] | None) -> None:
+        """Rows share one copy of whatever they have in common, which halves their memory."""
+        if timeline:
+            row.key, last = timeline.key, timeline.rows[-1]
+            row.tags = last.tags if last.tags == row.tags else row.tags
+            row.cascade = last.cascade if last.cascade == row.cascade else row.cascade
+        if own:
+            row.account, last = own[0].account, own[-1]
+            row.handle = last.handle if last.handle == row.handle else row.handle
+            if last.id == row.id and (last.time, last.cascade, last.tags) == (row.time, row.cascade, row.tags):
+                row.id, row.time, row.cascade, row.tags = last.id, last.time, last.cascade, last.tags
         self.rows.append(row)
         self.by_hour[row.time // HOUR] += 1
         if timeline is None:

@@ -65,7 +65,7 @@ def actions_from_v1(share: ShareV1) -> list[Action]:
 
 
 def from_v2(segments: Iterable[bytes]) -> Iterator[bytes]:
-    """Version 2 began each segment with "2:". Today's begin with their part's name, and pass as they are."""
+    """Version 2 began each segment with "2:". Those that another operator added pass as they are."""
     for segment in segments:
         if segment.startswith(b"2:"):
             _, name, body = segment.split(b":", 2)

@@ -17,6 +17,7 @@ from detector.claims.records import Context
 from detector.flow.incidents import Pushed, with_news
 from detector.flow.operator import Raised
 from detector.flow.table import Table, TableOperator
+from detector.flow.tables import Tables
 from detector.records.alerts import CascadeAlert, State
 from detector.records.base import stable_id
 from detector.records.snapshots import Deletion, Snapshot
@@ -53,19 +54,14 @@ class Held(msgspec.Struct):
 
 
 class Alerting(TableOperator):
-    def __init__(self) -> None:
-        self.standings = Table[Standing](Standing, MAX_CASCADES)
-        self.unsettled = Table[list[Held]](list[Held], MAX_CASCADES)  # Each list starts with one that failed.
-        self._groups = Table[dict[str, str]](dict[str, str], MAX_NOTES)
-        self._checks = Table[tuple[str, ...]](tuple[str, ...], MAX_NOTES)
-        self._deleted = Table[bool](bool, MAX_NOTES)
-        super().__init__(
-            standings=self.standings,
-            unsettled=self.unsettled,
-            groups=self._groups,
-            checks=self._checks,
-            deleted=self._deleted,
-        )
+    def __init__(self, tables: Tables | None = None) -> None:
+        super().__init__(tables)
+        self.standings = Table[Standing](self.tables, "standings", Standing, MAX_CASCADES)
+        # Each list starts with one that failed.
+        self.unsettled = Table[list[Held]](self.tables, "unsettled", list[Held], MAX_CASCADES)
+        self._groups = Table[dict[str, str]](self.tables, "groups", dict[str, str], MAX_NOTES)
+        self._checks = Table[tuple[str, ...]](self.tables, "checks", tuple[str, ...], MAX_NOTES)
+        self._deleted = Table[bool](self.tables, "deleted", bool, MAX_NOTES)
 
     def on_item(self, item: Deletion | Pushed | Context | CascadeAlert) -> Iterator[Output]:
         if isinstance(item, Deletion):
@@ -149,11 +145,9 @@ class Alerting(TableOperator):
 
         if queue := self.unsettled.get(cascade):
             self.unsettled.put(cascade, [Held(*self.without_deleted(h.snapshot, h.verdict), h.since) for h in queue])
-            self._erased = True
         before = self.standings.get(cascade)
         if before and (after := Standing(clean(before.settled), clean(before.provisional))) != before:
             self.standings.put(cascade, after)
-            self._erased = True
             if after.current != before.current:
                 yield from self._again(cascade)
 

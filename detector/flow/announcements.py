@@ -1,22 +1,20 @@
 """Says when a finding first deserves a person's attention, so that a restart neither counts nor prints it again."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import Any
 
-from detector.flow.operator import Changes, Operator, Raised
-from detector.flow.table import Table
+from detector.flow.operator import Operator, Raised
+from detector.flow.table import Table, TableOperator
 
 MAX_REMEMBERED = 200_000
-_OURS, _INNER = b"a", b"i"  # The first byte of a segment says whose it is.
 
 
 class Announcing(Operator):
     """Wraps an operator. A record of type `kind` is `Raised` when it is first seen, and when it first turns urgent."""
 
-    def __init__(self, inner: Operator, kind: type, urgent: Callable[[Any], bool]) -> None:
+    def __init__(self, inner: TableOperator, kind: type, urgent: Callable[[Any], bool]) -> None:
         self.inner = inner
-        self.announced = Table[bool](bool, MAX_REMEMBERED)  # By id: whether as urgent.
+        self.announced = Table[bool](inner.tables, "announced", bool, MAX_REMEMBERED)  # By id: whether as urgent.
         self._kind, self._urgent = kind, urgent
 
     def on_item(self, item: Any) -> Iterable[Any]:
@@ -50,22 +48,12 @@ class Announcing(Operator):
     def caveats(self) -> list[str]:
         return self.inner.caveats()
 
-    def changes(self) -> Changes:
-        inner = self.inner.changes()
-        return Changes(list(_marked(self.announced.changes(), inner.segments)), inner.erased)
+    def save(self) -> None:
+        self.inner.save()
 
-    def whole(self) -> Iterator[bytes]:
-        return _marked(self.announced.whole(), self.inner.whole())
-
-    def restore(self, segments: Iterable[bytes]) -> None:
-        def inner() -> Iterator[bytes]:
-            for segment in segments:
-                if segment.startswith(_OURS):
-                    self.announced.apply(segment[1:])
-                else:
-                    yield segment[1:]
-
-        self.inner.restore(inner())
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        """In 0.2.0 a segment began with "a" if it was this operator's, and with "i" if it was the inner one's."""
+        self.inner.restore(b"announced:" * segment.startswith(b"a") + segment[1:] for segment in released)
 
     def _announce(self, outputs: Iterable[Any]) -> Iterator[Any]:
         for record in outputs:
@@ -75,7 +63,3 @@ class Announcing(Operator):
                 if (before := self.announced.get(id_)) is None or urgent > before:
                     self.announced.put(id_, urgent)
                     yield Raised(record, urgent, new=before is None)
-
-
-def _marked(ours: Iterable[bytes], inner: Iterable[bytes]) -> Iterator[bytes]:
-    return chain((_OURS + segment for segment in ours), (_INNER + segment for segment in inner))

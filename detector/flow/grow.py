@@ -12,12 +12,9 @@ from detector.cascades.grower import Grower, Output
 from detector.cascades.tree import Follows
 from detector.cascades.windows import Windows
 from detector.flow import upgrade
-from detector.flow.operator import Changes
 from detector.flow.table import TableOperator
 from detector.flow.tables import Tables
-from detector.records.events import Event, Kind
-
-_DELETE = Kind.DELETE  # An enum is slow to look in.
+from detector.records.events import Event
 
 
 class Growing(TableOperator):
@@ -31,20 +28,17 @@ class Growing(TableOperator):
         by_arrival: bool = False,
         tables: Tables | None = None,
     ) -> None:
-        tables = Tables() if tables is None else tables
-        super().__init__(tables=tables)
+        super().__init__(tables)
         self._given_follows = follows
         self._follows: dict[str, set[str]] = {}  # Those that came with the events, and so are part of the state.
-        self._edges, self._edge_rows = tables.rows("follows"), 0
-        self._notes = tables.rows("notes")
+        self._edges, self._edge_rows = self.tables.rows("follows"), 0
+        self._notes = self.tables.rows("notes")
         self._timed_by = msgspec.json.encode((windows, keep_trees))  # What the stored timers were set for.
         self._saved_now = -math.inf
         every = ChainMap(self._follows, follows) if follows else self._follows  # type: ignore[arg-type]
-        self.grower = (ArrivalGrower if by_arrival else Grower)(windows, every, keep_trees, tables)
+        self.grower = (ArrivalGrower if by_arrival else Grower)(windows, every, keep_trees, self.tables)
 
     def on_item(self, item: Event) -> list[Output]:
-        if item.kind is _DELETE:
-            self._erased = True
         return self.grower.add(item)
 
     def on_time(self, now: float) -> Iterable[Output]:
@@ -73,35 +67,29 @@ class Growing(TableOperator):
 
     @property
     def held(self) -> int:
-        return self.grower.cascades.held + len(self._follows) + super().held
+        return self.grower.cascades.held + len(self._follows)
 
-    def changes(self) -> Changes:
-        self._write()
-        return super().changes()
+    def save(self) -> None:
+        self.grower.write()
+        if self._notes.get("windows") != self._timed_by:
+            self._notes.write([("windows", None, self._timed_by)])
+        if self.grower.now != self._saved_now:
+            self._saved_now = self.grower.now
+            self._notes.write([("now", None, repr(self._saved_now).encode())])
 
-    def whole(self) -> Iterator[bytes]:
-        self._write()
-        return super().whole()
-
-    def restore(self, segments: Iterable[bytes]) -> None:
-        released = []
-        for segment in segments:
-            if segment.startswith(b"tables:"):
-                super().restore([segment])
-            else:
-                released.append(segment)
+    def restore(self, released: Iterable[bytes] = ()) -> None:
         for _, key in self._edges.between(0, math.inf):
             self._follow(msgspec.msgpack.decode(self._edges.get(key) or b""))
             self._edge_rows += 1
         timed_by = self._notes.get("windows")
         if now := self._notes.get("now"):
             self.grower.now = self._saved_now = float(now)
-        if timed_by is None and released:
-            self._take_over(released)
+        if segments := list(released):
+            self._take_over(segments)
         elif timed_by not in (None, self._timed_by):
             for _ in self.every_cascade():  # Each has its timer set anew.
                 pass
-        self._write()
+        self.save()
 
     def _take_over(self, segments: list[bytes]) -> None:
         self.grower.now, cascades, follows = upgrade.grown(segments)
@@ -109,16 +97,7 @@ class Growing(TableOperator):
             self.add_follows(edges)
         while cascades:
             self.grower.adopt(cascades.pop())
-        self._erased = True
 
     def _follow(self, follows: Mapping[str, Iterable[str]]) -> None:
         for follower, followed in follows.items():
             self._follows.setdefault(follower, set(self._given_follows.get(follower, ()))).update(followed)
-
-    def _write(self) -> None:
-        self.grower.write()
-        if self._notes.get("windows") != self._timed_by:
-            self._notes.write([("windows", None, self._timed_by)])
-        if self.grower.now != self._saved_now:
-            self._saved_now = self.grower.now
-            self._notes.write([("now", None, repr(self._saved_now).encode())])

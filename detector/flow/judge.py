@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from detector.flow.alerts import Alerting
+from detector.flow.tables import Tables
 from detector.records.snapshots import Snapshot
 from detector.records.verdicts import Judge, Verdict
 
@@ -28,8 +29,8 @@ class Failed(msgspec.Struct, frozen=True):
 class Judging(Alerting):
     """A snapshot that the LLM failed on is tried again for `retry_seconds`."""
 
-    def __init__(self, judge: Judge, retry_seconds: float = 0) -> None:
-        super().__init__()
+    def __init__(self, judge: Judge, retry_seconds: float = 0, tables: Tables | None = None) -> None:
+        super().__init__(tables)
         self.retrying = 0  # Snapshots that are held.
         self._judge = judge
         self._retry_seconds = retry_seconds
@@ -65,8 +66,8 @@ class Judging(Alerting):
     def full(self) -> bool:
         return self.retrying >= MAX_HELD and self._no_fallback
 
-    def restore(self, segments: Iterable[bytes]) -> None:
-        super().restore(segments)
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        super().restore(released)
         self._count_held()
 
     def _retry(self, now: float) -> Iterator[Any]:

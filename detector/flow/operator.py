@@ -12,18 +12,13 @@ An operator does no I/O and reads no clock. What a driver promises it, and what 
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 
-class Changes(NamedTuple):
-    segments: list[bytes]
-    erased: bool = False  # Earlier segments hold words that have since been deleted.
-
-
 class Operator:
-    """Its state is a list of segments: one `whole`, then any number of `changes`. The driver stores them."""
+    """Its state lies in tables that the driver supplies: see `tables.py`."""
 
     waiting = 0  # Items that the driver knows to be queued behind the one in hand.
     trouble: str | None = None  # What keeps it from working, such as a model that cannot be loaded.
@@ -35,7 +30,7 @@ class Operator:
         return ()
 
     def on_end(self) -> Iterable[Any]:
-        """No item will follow. It is not saved afterwards."""
+        """No item will follow. A driver that goes on all the same takes back what this writes."""
         return ()
 
     @property
@@ -50,22 +45,18 @@ class Operator:
 
     @property
     def held(self) -> int:
-        """Roughly how many things it holds. When that halves, the driver stores it afresh."""
+        """Roughly how many things it holds in memory."""
         return 0
 
     def caveats(self) -> list[str]:
         """What a reader of its results should know, such as that it skipped work under load."""
         return []
 
-    def changes(self) -> Changes:
-        """What is new since the last `changes`, `whole` or `restore`. A scan never asks, so noting it must be cheap."""
-        return Changes([])
+    def save(self) -> None:
+        """Bring its tables up to date."""
 
-    def whole(self) -> Iterable[bytes]:
-        return ()
-
-    def restore(self, segments: Iterable[bytes]) -> None:
-        """Called once, on a new operator, before anything else."""
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        """Called once, on a new operator, before anything else. `released` are the segments that 0.2.0 saved."""
 
 
 class Raised(msgspec.Struct, frozen=True):

@@ -16,8 +16,9 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
+from detector.flow.stored import BulkTable, Stored
 from detector.flow.table import Table, TableOperator
-from detector.flow.tables import BulkTable, Stored, Tables
+from detector.flow.tables import Tables
 from detector.records.events import Event, Kind
 
 MAX_PLACES = 500_000
@@ -107,21 +108,15 @@ class Roots(TableOperator):
     """
 
     def __init__(self, tables: Tables | None = None, leaf_seconds: float = LEAF_SECONDS) -> None:
-        tables = Tables() if tables is None else tables
+        super().__init__(tables)
+        tables = self.tables
         self._plain = BulkTable(tables, "plain", MAX_PLACES)  # The cascade of each post and repost.
         self._leaves = Stored[Event](tables, "leaves", Event, leaf_seconds)  # Replies and quotes.
         self._heads = Stored[bool](tables, "heads", bool, leaf_seconds)  # Cascades whose root is no known post.
-        self._deletes = Table[Event](Event, MAX_DELETES)  # Of leaves, and of events that have not come.
-        self._waiting = Table[tuple[float, Event]](tuple[float, Event], MAX_WAITING + 1)  # With the time it came.
+        # Of leaves, and of events that have not come.
+        self._deletes = Table[Event](tables, "deletes", Event, MAX_DELETES)
+        self._waiting = Table[tuple[float, Event]](tables, "waiting", tuple[float, Event])  # With the time it came.
         self._children: dict[str, dict[str, None]] = {}  # Keys of `_waiting`, by the id that they wait for.
-        super().__init__(
-            plain=self._plain,
-            leaves=self._leaves,
-            heads=self._heads,
-            deletes=self._deletes,
-            waiting=self._waiting,
-            tables=tables,
-        )
 
     def thread_of(self, id_: str) -> str | None:
         return leaf.cascade if (leaf := self._leaves.get(id_)) else self._plain.get(id_)
@@ -157,9 +152,8 @@ class Roots(TableOperator):
     def next_time(self) -> float:
         return -math.inf if self._waiting else math.inf
 
-    def restore(self, segments: Iterable[bytes]) -> None:
-        super().restore(map(_as_today, segments))
-        self._plain.load()
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        super().restore(map(_as_today, released))
         for key, (_, event) in self._waiting.rows.items():
             self._children.setdefault(event.cascade, {})[key] = None
 
@@ -206,7 +200,6 @@ class Roots(TableOperator):
         if leaf is None:
             return []
         self._leaves.put(leaf.id, leaf.without({leaf.id}))
-        self._erased = True
         return [copy for copy in place(delete, self) if copy.root != delete.root]
 
     def _and_consequences(self, events: list[Event]) -> Iterator[Event]:

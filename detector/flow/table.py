@@ -1,29 +1,45 @@
-"""Keyed state for an operator: bounded, and saved as its changes."""
+"""Keyed state that an operator holds in memory, with a copy in the driver's tables.
 
+The copy is cut into pages, which follow each other in the order that their rows were put. A row that is put again
+leaves its page for a new one at the end. A save writes the new pages and those that lost a row. So its cost follows
+what has changed, and no earlier value of a row outlasts it, with whatever deleted words that held.
+"""
+
+import math
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from detector.flow.operator import Changes, Operator
+from detector.flow.operator import Operator
+from detector.flow.tables import Row, Tables
 
-SEGMENT_ROWS = 20_000
+PAGE_ROWS, PAGE_BYTES = 64, 8_192  # At most, but for one long row.
 UNLIMITED = 1 << 62  # For a table that its owner bounds in another way.
 
 V = TypeVar("V")
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class _Page(msgspec.Struct, gc=False, eq=False):
+    number: int
+    keys: list[str]  # Some may have left it since it was written.
 
 
 class Table(Generic[V]):
     """Past `limit` rows it forgets the one that was put longest ago. A value changed in place must be put again."""
 
-    def __init__(self, value_type: Any, limit: int) -> None:
+    def __init__(self, tables: Tables, name: str, value_type: Any, limit: int = UNLIMITED) -> None:
         self.rows: OrderedDict[str, V] = OrderedDict()
         self.get = self.rows.get
-        self._limit = limit
-        self._changed: dict[str, None] | None = None  # None until it is first saved or restored.
-        self._decode = msgspec.msgpack.Decoder(dict[str, value_type | None]).decode
+        self._limit, self._pages = limit, tables.rows_for(self, name)
+        self._page_of: dict[str, _Page] = {}  # The rows that have no page yet are the last of `rows`.
+        self._outdated: set[_Page] = set()
+        self._last_page = 0
+        self._decode: Callable[[bytes], Any] = msgspec.msgpack.Decoder(dict[str, value_type | None]).decode
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -32,85 +48,69 @@ class Table(Generic[V]):
         return key in self.rows
 
     def put(self, key: str, value: V) -> None:
-        self.rows[key] = value
-        self.rows.move_to_end(key)
-        self._note(key)
-        if len(self.rows) > self._limit:
-            self.pop(next(iter(self.rows)))
+        rows = self.rows
+        if key in rows:
+            rows.move_to_end(key)
+            if key in self._page_of:
+                self._outdated.add(self._page_of.pop(key))
+        elif len(rows) >= self._limit:
+            self.pop(next(iter(rows)))
+        rows[key] = value
 
     def pop(self, key: str) -> V | None:
-        if key in self.rows:
-            self._note(key)
+        if key in self._page_of:
+            self._outdated.add(self._page_of.pop(key))
         return self.rows.pop(key, None)
 
-    def changes(self) -> list[bytes]:
-        if self._changed is None:
-            return list(self.whole())
-        changed, self._changed = self._changed, {}
-        return list(_segments((key, self.rows.get(key)) for key in changed))
+    def load(self) -> None:
+        for number, key in self._pages.between(0, math.inf):
+            rows, self._last_page = self._decode(self._pages.get(key) or b""), int(number)
+            self.rows.update(rows)
+            self._page_of.update(dict.fromkeys(rows, _Page(self._last_page, list(rows))))
 
-    def whole(self) -> Iterator[bytes]:
-        self.mark_saved()
-        return _segments(iter(self.rows.items()))
+    def save(self) -> None:
+        outdated, self._outdated = self._outdated, set()
+        for page in outdated:
+            page.keys = [key for key in page.keys if self._page_of.get(key) is page]
+        self._pages.remove([str(page.number) for page in outdated if not page.keys])
+        self._pages.write((str(page.number), page.number, self._packed(page.keys)) for page in outdated if page.keys)
+        new = list(islice(reversed(self.rows), len(self.rows) - len(self._page_of)))[::-1]
+        self._pages.write(row for at in range(0, len(new), PAGE_ROWS) for row in self._paged(new[at : at + PAGE_ROWS]))
 
-    def apply(self, segment: bytes) -> None:
-        """Take back one segment of `whole` or `changes`."""
-        self.mark_saved()
+    def take_over(self, segment: bytes) -> None:
         for key, value in self._decode(segment).items():
-            self.rows.pop(key, None)
-            if value is not None:
-                self.rows[key] = value
+            self.pop(key) if value is None else self.put(key, value)
 
-    def mark_saved(self) -> None:
-        self._changed = {}
+    def _paged(self, keys: list[str]) -> Iterator[Row]:
+        packed, half = self._packed(keys), len(keys) // 2
+        if len(packed) > PAGE_BYTES and half:
+            yield from self._paged(keys[:half])
+            yield from self._paged(keys[half:])
+        else:
+            self._last_page += 1
+            self._page_of.update(dict.fromkeys(keys, _Page(self._last_page, keys)))
+            yield str(self._last_page), self._last_page, packed
 
-    def _note(self, key: str) -> None:
-        if self._changed is not None:
-            self._changed.pop(key, None)
-            self._changed[key] = None
-
-
-def _segments(rows: Iterator[tuple[str, Any]]) -> Iterator[bytes]:
-    while some := dict(islice(rows, SEGMENT_ROWS)):
-        yield msgspec.msgpack.encode(some)
-
-
-class Part(Protocol):
-    """Some of an operator's state, such as a `Table`."""
-
-    def __len__(self) -> int: ...
-
-    def changes(self) -> Iterable[bytes]: ...
-
-    def whole(self) -> Iterable[bytes]: ...
-
-    def apply(self, segment: bytes) -> None: ...
+    def _packed(self, keys: list[str]) -> bytes:
+        return _encode(dict(zip(keys, map(self.get, keys), strict=True)))
 
 
 class TableOperator(Operator):
-    """An operator whose whole state lies in tables. Their names are part of its stored form."""
+    """An operator whose whole state is the parts that it makes in `tables`."""
 
-    def __init__(self, **tables: Part) -> None:
-        self._tables = tables
-        self._erased = False  # Set it on dropping words that a saved row holds.
+    def __init__(self, tables: Tables | None) -> None:
+        self.tables = tables or Tables()
 
     @property
     def held(self) -> int:
-        return sum(map(len, self._tables.values()))
+        return sum(map(len, self.tables.parts.values()))
 
-    def changes(self) -> Changes:
-        erased, self._erased = self._erased, False
-        return Changes([_named(n, part) for n, table in self._tables.items() for part in table.changes()], erased)
+    def save(self) -> None:
+        self.tables.save()
 
-    def whole(self) -> Iterator[bytes]:
-        self._erased = False
-        return (_named(name, part) for name, table in self._tables.items() for part in table.whole())
-
-    def restore(self, segments: Iterable[bytes]) -> None:
-        for segment in segments:
-            name, _, part = segment.partition(b":")
-            self._tables[name.decode()].apply(part)
-
-
-def _named(name: str, part: bytes) -> bytes:
-    return f"{name}:".encode() + part
+    def restore(self, released: Iterable[bytes] = ()) -> None:
+        for part in self.tables.parts.values():
+            part.load()
+        for segment in released:
+            name, _, rest = segment.partition(b":")
+            self.tables.parts[name.decode()].take_over(rest)

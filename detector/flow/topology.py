@@ -47,9 +47,9 @@ class FlowOptions:
     keep_trees: bool = False
     by_arrival: bool = False  # The time is that of arrival, and says nothing of the events' own.
     coordination: CoordinationOptions | None = None
-    claims: "Callable[[], Claims] | None" = None
+    claims: "Callable[[Tables | None], Claims] | None" = None
     judge: Judge = field(default_factory=NoJudge)
-    tables: Tables | None = None  # Of one instance of one step. With none, its rows are saved in its segments.
+    tables: Tables | None = None  # Of one instance of one step. With none, nothing is kept.
     retry_seconds: float = 0  # How long a snapshot that the LLM failed on is tried again.
 
 
@@ -100,7 +100,7 @@ EXAMINE = Step(
 GROUP = Step(
     "group",
     lambda options: (
-        Announcing(Grouping(options.coordination), CoordinationAlert, attrgetter("lead"))
+        Announcing(Grouping(options.coordination, options.tables), CoordinationAlert, attrgetter("lead"))
         if options.coordination
         else None
     ),
@@ -109,15 +109,17 @@ GROUP = Step(
 )
 CLAIMS = Step(
     "claims",
-    lambda options: Announcing(options.claims(), Claim, attrgetter("high_priority")) if options.claims else None,
+    lambda options: (
+        Announcing(options.claims(options.tables), Claim, attrgetter("high_priority")) if options.claims else None
+    ),
     takes={Event: None, Act: None, CoordinationAlert: _without_evidence, Correction: None},
     items={"event": Event, "act": Act, "group": CoordinationAlert, "correction": Correction, "vector": Embedded},
     log=Event,
-    ahead=lambda options: options.claims().embedder().embed if options.claims else None,
+    ahead=lambda options: options.claims(None).embedder().embed if options.claims else None,
 )
 JUDGE = Step(
     "judge",
-    lambda options: Judging(options.judge, options.retry_seconds),
+    lambda options: Judging(options.judge, options.retry_seconds, options.tables),
     takes={Snapshot: None, Deletion: None, Context: None, CoordinationAlert: pushes_of},
     items={"deletion": Deletion, "context": Context, "pushed": Pushed, "released alert": CascadeAlert},
     key=attrgetter("cascade"),
@@ -128,12 +130,9 @@ STEPS = (ROOTS, GROW, EXAMINE, GROUP, CLAIMS, JUDGE)  # Each comes after those t
 
 
 def open_operators(options: FlowOptions, tables: Callable[[str], Tables] | None = None) -> dict[Step, Operator]:
-    """One instance of each step that rooted events pass through. `tables` gives a step its own, by its name.
-
-    A step that waits for a model gets none, since it would keep them locked meanwhile.
-    """
+    """One instance of each step that rooted events pass through. `tables` gives a step its own, by its name."""
     opened = {
-        step: step.open(dataclasses.replace(options, tables=tables(step.name)) if tables and not step.log else options)
+        step: step.open(dataclasses.replace(options, tables=tables(step.name)) if tables else options)
         for step in STEPS
         if step is not ROOTS
     }

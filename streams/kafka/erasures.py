@@ -7,7 +7,8 @@ again by their own operators.
 from collections.abc import Iterator
 from typing import Any
 
-from detector.flow.tables import Stored, Tables
+from detector.flow.stored import Stored
+from detector.flow.tables import Tables
 from detector.records.snapshots import Deletion, Snapshot
 from detector.records.verdicts import Verdict
 
@@ -42,7 +43,7 @@ class Erasures:
     def write(self, now: float) -> None:
         for table in (self._quoted, self._snapshots, self._verdicts, self._deleted):
             table.now = now
-            table.changes()
+            table.save()
 
     def _erase(self, id_: str, gone: set[str]) -> Iterator[Snapshot | Verdict]:
         tables: tuple[Stored[Any], ...] = self._snapshots, self._verdicts

@@ -39,7 +39,7 @@ class Grow(StatefulStage):
         self._partition, self._partitions = place.partition, place.partitions[cluster.topic("events")]
         self._outbox, runs = Outbox(cluster, place, timed=ROOTS), Runs(GROW, options, place.tables)
         upgrade.restore_grow(runs, place, options.windows)
-        super().__init__(runs, place)
+        super().__init__(runs)
         self._plain = cast(Growing, self.plain.operator)
         self._notes, self._version = place.tables.rows("notes"), place.version
         # The relays of earlier releases passed over a misplaced event, and wait for its copy.

@@ -36,5 +36,5 @@ class Ingest(Stage):
                     outputs += map(outgoing, self._roots.place_now(event))
             except BadEvent as error:
                 outputs.append(reject(record, error))
-        self._roots.changes()
+        self._roots.save()
         yield Done(outputs, records[-1])

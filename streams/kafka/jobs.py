@@ -16,7 +16,6 @@ from detector.records.base import encode
 from detector.records.events import Rejected
 from storage.tables import DiskTables
 from streams import metrics
-from streams.checkpoints import Save
 from streams.kafka.producer import Outgoing
 
 VERSION = 3  # Of every stage's saved state.
@@ -34,7 +33,7 @@ class Place(NamedTuple):
     partition: int
     partitions: Mapping[str, int]  # Of every topic on the cluster.
     tables: DiskTables
-    segments: Iterable[bytes] = ()
+    segments: Iterable[bytes] = ()  # The state that an earlier release saved.
     version: int = VERSION
     topic_id: str = ""  # Changes if the topic is made anew, and its offsets start over.
 
@@ -58,8 +57,8 @@ class Stage:
         """Called about once a second, between batches. It has read all that had arrived by the time `caught_up`."""
         return ()
 
-    def save(self) -> Save:
-        return Save()
+    def save(self) -> None:
+        """Bring its tables up to date."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ import zstandard
 from detector.errors import TurfwatchError
 from storage import tables
 from storage.sqlite import Schema, connect
-from streams.checkpoints import Save
 from streams.kafka.changelog import PRAGMAS, Changelog
 from streams.kafka.jobs import VERSION
 
@@ -104,7 +103,6 @@ class Journal:
         self._rewritten = 0
         self._db = connect(changelog.folder / "tables.sqlite", _SCHEMA)
         self.tables = tables.DiskTables(self._db, cache_items=cache_items)
-        self._own = self.tables.rows("segments")  # Those of operators that frame their own.
         self._garbage: list[str] = []
         self._catch_up()
         self._find_garbage()
@@ -115,20 +113,12 @@ class Journal:
         return self._newest()[0] != self.head_key
 
     def segments(self) -> Iterator[bytes]:
-        """What the stage's own saves amount to."""
+        """What an earlier release saved."""
         for keys in self._head.released_keys():
             yield zstandard.decompress(b"".join(self._log[key] for key in keys))
-        for _, key in self._own.between(0, float("inf")):
-            yield zstandard.decompress(self._own.get(key) or b"")
 
-    def save(self, save: Save) -> dict[str, bytes]:
-        """The records to add to the changelog."""
-        if save.whole:
-            self._own.remove([key for _, key in self._own.between(0, float("inf"))])
-            self.version = VERSION
-        for data in save.segments:
-            number = self._last_seq()
-            self._own.write([(str(number), number, zstandard.compress(data, 1))])
+    def save(self) -> dict[str, bytes]:
+        """The records to add to the changelog, once the stage has saved."""
         self._db.execute("DELETE FROM dead WHERE seq > ?", [self._end()])  # No segment ever held these.
         records: dict[str, bytes] = {}
         self._rewrite_some(records)
@@ -139,7 +129,7 @@ class Journal:
 
     def head(self, generation: int, offsets: Sequence[int], topic_ids: tuple[str, str]) -> bytes:
         offset, side, *_ = *offsets, 0
-        head = _Head(LAYOUT, self.version, generation, offset, side, topic_ids, self._owners, self._end())
+        head = _Head(LAYOUT, VERSION, generation, offset, side, topic_ids, self._owners, self._end())
         return msgspec.json.encode(head)
 
     def commit(self) -> None:

@@ -60,6 +60,11 @@ class _Partition:
     told: float = 0.0  # The last time by which it was told that it had caught up.
     mid_step: bool = False  # Its state matches no offset, or is ahead of its outputs, so it cannot be saved.
 
+    def save(self) -> dict[str, bytes]:
+        """The records to add to its changelog."""
+        self.stage.save()
+        return self.journal.save() if self.journal else {}
+
 
 class Runner:
     def __init__(
@@ -277,9 +282,7 @@ class Runner:
             {number: held for number, held in self.partitions.items() if not held.mid_step},
         )
         journals = {number: held.journal for number, held in settled.items() if held.journal}
-        parts = await asyncio.to_thread(
-            lambda: {n: journal.save(settled[n].stage.save()) for n, journal in journals.items()}
-        )
+        parts = await asyncio.to_thread(lambda: {number: settled[number].save() for number in journals})
         due = {n: held for n, held in settled.items() if parts.get(n) or held.offsets != held.committed}
         heads = {
             number: {journal.head_key: journal.head(term[1], list(due[number].offsets.values()), self._topic_ids)}

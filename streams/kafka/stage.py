@@ -17,7 +17,6 @@ from detector.flow.topology import CLAIMS, GROUP, ROOTS, FlowOptions, Step
 from detector.records.base import SCHEMA
 from detector.records.events import BadEvent
 from detector.records.snapshots import Snapshot
-from streams.checkpoints import Save
 from streams.kafka import upgrade
 from streams.kafka.cluster import Cluster
 from streams.kafka.erasures import Erasures
@@ -52,7 +51,7 @@ class StepStage(StatefulStage):
         for message, items, arrived in upgrade.restore(step, self._runs, cluster, place, self._outbox):
             self._outbox.begin(message.run)
             self._outbox.add(self._take(message, items, arrived))
-        super().__init__(self._runs, place)
+        super().__init__(self._runs)
         if self._erasures:
             self._erasures.write(time.time())
 
@@ -77,10 +76,10 @@ class StepStage(StatefulStage):
     def idle(self, caught_up: float | None) -> Sequence[Outgoing]:
         return self._nudge() if self._step.wall_clock else ()
 
-    def save(self) -> Save:
+    def save(self) -> None:
         if self._erasures:
             self._erasures.write(time.time())
-        return super().save()
+        super().save()
 
     def _nudge(self) -> Sequence[Outgoing]:
         """Tell the time again, so that an operator can retry what failed."""
@@ -108,7 +107,7 @@ class StepStage(StatefulStage):
                     yield from self._erased_by(item)
                     yield from stream.operator.on_item(item)
                 if stream.clock.ended:
-                    stream.clock.heard, self._runs.changed = record.timestamp / 1_000, True
+                    stream.clock.heard = record.timestamp / 1_000
                     yield from stream.operator.on_end()
         if self._step.wall_clock:
             self.plain.operator.waiting = waiting
@@ -138,7 +137,6 @@ class StepStage(StatefulStage):
         return [item for number, item in zip(message.numbers, items, strict=True) if number > taken]
 
     def _take(self, message: Message, items: Iterable[Any], arrived: float) -> Iterator[Any]:
-        self._runs.changed = True
         if stream := self._runs.stream(message.run, arrived):
             clock = stream.clock
             for item in items:

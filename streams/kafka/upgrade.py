@@ -28,6 +28,16 @@ from streams.kafka.runs import Clock, Runs
 from streams.results import decoder
 
 
+class _Streams(msgspec.Struct, tag=True, array_like=True):
+    clocks: list[Clock]
+    taken: dict[int, tuple[str, int]]
+
+
+class _Part(msgspec.Struct, tag=True, array_like=True):
+    run: Run | None
+    segment: bytes
+
+
 class _GrowSegment(msgspec.Struct):
     run: Run | None
     now: float
@@ -84,7 +94,7 @@ def restore(
 ) -> Iterator[tuple[Message, list[Any], float]]:
     """Gives the messages, with their items and their times of arrival, that the operator is to be told of again."""
     if place.version == 1 and step is JUDGE:
-        _restore_judge(cast(Alerting, runs.load(Clock(None), ()).operator), cluster, place, outbox)
+        _restore_judge(cast(Alerting, runs.load(Clock(None)).operator), cluster, place, outbox)
     elif place.version == 1 and step is EXAMINE:
         yield from _restore_shares(place, outbox)
     elif place.version == 1 and step is GROUP:
@@ -92,16 +102,31 @@ def restore(
     elif place.version == 2 and step is JUDGE:
         runs.load(Clock(None), place.segments)
     elif place.version == 2:
-        runs.restore(place.segments)
+        _restore_runs(runs, place.segments)
     if place.version <= 2 and step is not JUDGE:  # Their time was that of arrival.
-        (runs.streams.get(None) or runs.load(Clock(None), ())).clock.watermark.lag = 0
+        (runs.streams.get(None) or runs.load(Clock(None))).clock.watermark.lag = 0
 
 
 def restore_grow(runs: Runs, place: Place, windows: Windows) -> None:
     if place.version == 2:
-        runs.restore(place.segments)
+        _restore_runs(runs, place.segments)
     elif place.version == 1:
         _restore_cascades(runs, place.segments, windows)
+
+
+def _restore_runs(runs: Runs, segments: Iterable[bytes]) -> None:
+    header = _Streams([], {})
+    parts: dict[Run | None, list[bytes]] = defaultdict(list)
+    for segment in map(msgspec.msgpack.Decoder(_Streams | _Part).decode, segments):
+        if isinstance(segment, _Part):
+            parts[segment.run].append(segment.segment)
+            continue
+        header = segment
+        for ended in parts.keys() - {clock.run for clock in header.clocks}:
+            del parts[ended]
+    runs.taken = header.taken
+    for clock in header.clocks:
+        runs.load(clock, parts.pop(clock.run, ()))
 
 
 def _restore_cascades(runs: Runs, segments: Iterable[bytes], windows: Windows) -> None:
@@ -181,7 +206,7 @@ def _restore_groups(runs: Runs, segments: Iterable[bytes], outbox: Outbox) -> No
         streams = streams if segment.streams is None else segment.streams
         incidents |= segment.cases
     for run, old in streams:
-        operator = runs.load(Clock(run, old.heard), ()).operator
+        operator = runs.load(Clock(run, old.heard)).operator
         for id_, group in old.groups.groups.items():
             adopt_group(operator, id_, group.accounts, group.since)
     for incident in incidents.values():

@@ -7,18 +7,17 @@ the same ids.
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
-from detector.flow.operator import Operator, Raised
-from detector.flow.topology import Step
+from detector.flow.operator import Raised
+from detector.flow.topology import FlowOptions, Step
 from detector.records.events import Event, Rejected
 from storage.sqlite import explained, transaction
 from streams import metrics
-from streams.checkpoints import Checkpoints
-from streams.local.runner import CORRECTED, Runner, reopen
+from streams.local.runner import CORRECTED, Runner, open_steps, reopen
 from streams.local.tally import Tally
 from streams.results import Summary, write_summary
 from streams.store import files, intake, retention, state
@@ -33,7 +32,7 @@ class LiveFlow:
 
     def __init__(
         self,
-        operators: Mapping[Step, Operator],
+        options: FlowOptions,
         folder: Path,
         db: Connection,
         on_raised: Callable[[Any], None],
@@ -41,16 +40,15 @@ class LiveFlow:
     ) -> None:
         self._folder, self._db, self._on_raised = folder, db, on_raised
         self._tally, self._expiry = Tally.of_store(db), retention.Expiry(retention_seconds, folder)
+        with transaction(db):
+            reopen(db)
+            operators = open_steps(db, options)
         slow = [step for step in operators if step.log]
         self._runner = Runner(db, operators, slow, self._note_output)
         self.backlogs = self._runner.backlogs
         self._clock: float = noted(db, CLOCK, 0.0)
         self._stopping = self._ending = self._failed = False
         self._errors: list[BaseException] = []
-        with self._runner.writing():
-            reopen(db)
-            self._checkpoints = {step: Checkpoints(op, state.segments(db, step)) for step, op in operators.items()}
-            self._save()
         self._publish()
         self._wakes = {step: threading.Event() for step in slow}
         self._threads = [
@@ -95,7 +93,7 @@ class LiveFlow:
 
     def finish(self) -> None:
         """No more events will come. Close the cascades; each slow step then works through its backlog, and stops."""
-        with self._runner.writing():
+        with self._runner.writing(), state.past_the_end(self._db):
             self._runner.flow.finish()
         self._ending = True
 
@@ -132,9 +130,9 @@ class LiveFlow:
         write_summary(self._folder, summary)
 
     def _save(self) -> None:
-        for step, checkpoints in self._checkpoints.items():
+        for step, operator in self._runner.operators.items():
             if step not in self.backlogs:
-                state.save(self._db, step, checkpoints.save())
+                operator.save()
 
     def _publish(self) -> None:
         with self._runner.lock, transaction(self._db):
@@ -147,18 +145,18 @@ class LiveFlow:
             self._on_raised(intake.without_deleted(self._db, output.record))
 
     def _work(self, step: Step) -> None:
-        runner, wake, save = self._runner, self._wakes[step], self._checkpoints[step].save
+        runner, wake = self._runner, self._wakes[step]
         try:
             while not self._stopping:
                 wake.clear()
                 ending = self._ending
-                done = runner.work(step, time.time() if step.wall_clock else self._clock, save)
+                done = runner.work(step, time.time() if step.wall_clock else self._clock, save=True)
                 if ending and not self.backlogs[step]:
                     return runner.finish(step)
                 if done:
                     self._publish()
                 else:
                     wake.wait(POLL_SECONDS)
-            runner.work(step, 0, save, most=0)  # So that no deletion waits for the next run.
+            runner.work(step, 0, save=True, most=0)  # So that no deletion waits for the next run.
         except BaseException as error:
             self._errors.append(error)

@@ -6,6 +6,7 @@ and `work` takes them a batch at a time. State is committed together with the ou
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from sqlite3 import Connection
 from statistics import median
@@ -16,35 +17,44 @@ from detector.flow.operator import Operator
 from detector.flow.topology import CLAIMS, FlowOptions, Step, open_operators
 from detector.records.events import Event, Rejected
 from storage.sqlite import as_json, transaction
-from streams.checkpoints import Save
 from streams.local.flow import LocalFlow
 from streams.store import intake, state
 from streams.store.database import note, noted
 from streams.store.tables import StoreTables
 
 BATCH = 512  # A budget goes to those in a batch that need it most.
-# The notes that hold the number of the last correction in the saved state, and in its `ended` segments.
+# The notes that hold the number of the last correction in the saved state, and in what followed the end of the input.
 CORRECTED, CORRECTED_SINCE = "corrected", "corrected since the end"
 
 
 def open_steps(db: Connection, options: FlowOptions) -> dict[Step, Operator]:
-    return open_operators(options, lambda name: StoreTables(db, f"{name}/"))
+    """As they were saved. Call it in a transaction."""
+    operators = open_operators(options, partial(_tables_of, db))
+    state.restore(db, operators)
+    return operators
+
+
+def _tables_of(db: Connection, step: str) -> StoreTables:
+    return StoreTables(db, f"{step}/")
 
 
 def reopen(db: Connection) -> None:
     """More input has come after all: forget the state that followed its end."""
-    db.execute("DELETE FROM segments WHERE ended")
+    state.take_back(db)
     note(db, CORRECTED_SINCE, 0)
 
 
-def correct_ended(db: Connection, operator: Operator) -> None:
-    """Give the claims step the corrections that it has not had, where no run is writing. `operator` is a new one."""
-    operator.restore(state.segments(db, CLAIMS))
+def correct_ended(db: Connection, options: FlowOptions) -> None:
+    """Give the claims step the corrections that it has not had, where no run is writing."""
+    if not (operator := CLAIMS.open(replace(options, tables=_tables_of(db, CLAIMS.name)))):
+        return
+    with transaction(db):
+        state.restore(db, {CLAIMS: operator})
     runner = Runner(db, {CLAIMS: operator})
     last = runner.correct(last_correction(db))
     runner.flow.finish()
-    with runner.writing():
-        state.save(db, CLAIMS, Save(operator.changes().segments), ended=True)
+    with runner.writing(), state.past_the_end(db):
+        operator.save()
         note(db, CORRECTED_SINCE, last)
 
 
@@ -99,7 +109,7 @@ class Runner:
                 state.enqueue(self.db, step, item, {} if self._spooled else seqs)
                 self.backlogs[step] += type(item) is step.log
 
-    def work(self, step: Step, now: float, save: Callable[[], Save] | None = None, most: int = BATCH) -> int:
+    def work(self, step: Step, now: float, save: bool = False, most: int = BATCH) -> int:
         """Give a step that runs apart its next batch, and say how large that was.
 
         The records of its log are complete up to the time `now`. All else that waits for it goes first.
@@ -116,10 +126,10 @@ class Runner:
         if most:
             self._clocks[step] = max(self._clocks[step], now)
             flow.advance(self._clocks[step])
-        saved = save() if save else Save()
-        if others or batch or saved.segments or self._unwritten:
+        if others or batch or self._unwritten or not most:
             with self.writing():
-                state.save(self.db, step, saved)
+                if save:
+                    operator.save()
                 note(self.db, f"time of {step.name}", self._clocks[step])
                 taken = as_json([seq for seq, _ in others + batch])
                 self.db.execute("DELETE FROM queue WHERE seq IN (SELECT value FROM json_each(?))", (taken,))

@@ -14,7 +14,6 @@ from detector.flow.operator import Operator
 from detector.flow.topology import CLAIMS, JUDGE, Step
 from detector.records.events import Event
 from detector.records.verdicts import Verdict
-from streams.checkpoints import Save
 from streams.local.runner import CORRECTED, Runner, reopen
 from streams.store import records, state
 from streams.store.database import note, noted
@@ -44,13 +43,13 @@ def scan_events(
     with written_last(db):
         _feed(runner, events, count, progress)
         with runner.writing():
-            for step, operator in operators.items():
-                state.save(db, step, Save(operator.whole(), whole=True))
+            for operator in operators.values():
+                operator.save()
     note(db, _BEFORE_THE_END, db.execute("SELECT coalesce(max(seq), 0) FROM records").fetchone()[0])
-    with runner.writing():
+    with runner.writing(), state.past_the_end(db):
         runner.flow.finish()
-        if CLAIMS in operators:
-            state.save(db, CLAIMS, Save(operators[CLAIMS].changes().segments), ended=True)
+        if CLAIMS in operators:  # A console goes on from here, with its corrections.
+            operators[CLAIMS].save()
     progress("Following events", count, count)
     snapshots = runner.backlogs[JUDGE]
     while runner.work(JUDGE, 0):

@@ -77,7 +77,7 @@ def packed(line: bytes) -> bytes:
 
 
 def line_of(body: bytes) -> bytes:
-    return body if body.startswith(b"{") else _zstd.decompress(body)
+    return _zstd.decompress(body) if body.startswith(zstandard.FRAME_HEADER) else body
 
 
 def unpacked(stream: str, body: bytes) -> Any:

@@ -4,6 +4,7 @@ A queued item holds no post's words: they are filled in from the store when it i
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from sqlite3 import Connection
 from typing import Any
 
@@ -12,26 +13,45 @@ import zstandard
 from msgspec.structs import replace
 
 from detector.claims.records import Correction
+from detector.flow.operator import Operator
 from detector.flow.topology import Step
 from detector.records.events import Event, Kind
 from storage.sqlite import column
-from streams.checkpoints import Save
 from streams.kinds import BY_TYPE
 from streams.store import events, records
 
 LOG = "log"  # The kind, in a queue, of the records that a step reads at its own pace.
 
 
-def segments(db: Connection, step: Step) -> Iterator[bytes]:
-    for seq in column(db, "SELECT seq FROM segments WHERE step = ? ORDER BY seq", (step.name,)):
-        yield zstandard.decompress(column(db, "SELECT body FROM segments WHERE seq = ?", (seq,))[0])
+def restore(db: Connection, operators: Mapping[Step, Operator]) -> None:
+    """What 0.2.0 saved for an operator moves into its tables."""
+    for step, operator in operators.items():
+        released = column(db, "SELECT body FROM segments WHERE step = ? ORDER BY seq", (step.name,))
+        operator.restore(map(zstandard.decompress, released))
+        if released:
+            operator.save()
+            db.execute("DELETE FROM segments WHERE step = ?", (step.name,))
 
 
-def save(db: Connection, step: Step, state: Save, ended: bool = False) -> None:
-    if state.whole:
-        db.execute("DELETE FROM segments WHERE step = ?", (step.name,))
-    rows = ((step.name, ended, zstandard.compress(segment, 1)) for segment in state.segments)
-    db.executemany("INSERT INTO segments (step, ended, body) VALUES (?, ?, ?)", rows)
+@contextmanager
+def past_the_end(db: Connection) -> Iterator[None]:
+    """What operators write meanwhile follows the end of the input, and `take_back` undoes it."""
+    for row, event in (("new", "INSERT"), ("old", "DELETE")):
+        this = f"name = {row}.name AND key = {row}.key"
+        db.execute(
+            f"CREATE TEMP TRIGGER keep_{row} BEFORE {event} ON main.keyed "
+            f"WHEN NOT EXISTS (SELECT 1 FROM before_the_end WHERE {this}) BEGIN INSERT INTO before_the_end "
+            f"SELECT {row}.name, {row}.key, time, value FROM (SELECT 1) LEFT JOIN keyed ON {this}; END"
+        )
+    yield
+    for row in ("new", "old"):
+        db.execute(f"DROP TRIGGER keep_{row}")
+
+
+def take_back(db: Connection) -> None:
+    db.execute("DELETE FROM keyed WHERE (name, key) IN (SELECT name, key FROM before_the_end)")
+    db.execute("INSERT INTO keyed (name, key, time, value) SELECT * FROM before_the_end WHERE value NOTNULL")
+    db.execute("DELETE FROM before_the_end")
 
 
 def spool(db: Connection, steps: Iterable[Step]) -> None:

@@ -1,4 +1,7 @@
-"""An operator's keyed tables in the store. A row refers to its events by id, so that their words are kept once."""
+"""An operator's keyed tables in the store. A row refers to its events by id, so that their words are kept once.
+
+A long row is compressed.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,7 +16,7 @@ from msgspec.structs import replace
 from detector.flow.tables import Row, Rows
 from detector.records.events import Event, Kind
 from storage.tables import SCHEMA, DiskTables
-from streams.store import events
+from streams.store import events, records
 
 _HAS_EVENTS = msgspec.msgpack.encode("author")
 _REFERS = b"\xc1"  # Begins a row that holds references. No MessagePack value begins so.
@@ -33,11 +36,11 @@ class _ReferringRows:
         self._decode = msgspec.msgpack.Decoder(ext_hook=self._event).decode
 
     def get(self, key: str) -> bytes | None:
-        value = self._rows.get(key)
+        value = (stored := self._rows.get(key)) and records.line_of(stored)
         return msgspec.msgpack.encode(self._decode(value[1:])) if value and value.startswith(_REFERS) else value
 
     def write(self, rows: Iterable[Row]) -> None:
-        self._rows.write([(key, time, self._referring(value)) for key, time, value in rows])
+        self._rows.write((key, time, records.packed(self._referring(value))) for key, time, value in rows)
 
     def remove(self, keys: Iterable[str]) -> None:
         self._rows.remove(keys)
@@ -46,9 +49,9 @@ class _ReferringRows:
         return self._rows.between(start, end, limit)
 
     def _referring(self, value: bytes) -> bytes:
-        if _HAS_EVENTS not in value:
+        if _HAS_EVENTS not in value or not isinstance(fields := msgspec.msgpack.decode(value), list):
             return value
-        return _REFERS + msgspec.msgpack.encode(self._with_references(msgspec.msgpack.decode(value)))
+        return _REFERS + msgspec.msgpack.encode(self._with_references(fields))
 
     def _with_references(self, value: Any) -> Any:
         if isinstance(value, list):

@@ -94,10 +94,11 @@ CREATE TABLE archives (id TEXT PRIMARY KEY, case_id TEXT NOT NULL, action INTEGE
 CREATE TABLE summaries (case_id TEXT PRIMARY KEY, summary BLOB NOT NULL);
 CREATE TABLE corrections (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
 
--- Each step's state, and the items that wait for it. An `ended` segment follows the end of a scan's input.
--- A queued item is its `body`, or else the `record` with that seq.
-CREATE TABLE segments (seq INTEGER PRIMARY KEY, step TEXT NOT NULL, ended INTEGER NOT NULL, body BLOB NOT NULL);
-CREATE INDEX segments_by_step ON segments (step);
+-- Each step's state is in `keyed`. `before_the_end` has the rows that the end of the input changed, as they were: with
+-- no value if they did not exist. `segments` has the state that 0.2.0 saved, until its step is next opened.
+CREATE TABLE before_the_end (name TEXT NOT NULL, key TEXT NOT NULL, time REAL, value BLOB, UNIQUE (name, key));
+CREATE TABLE segments (seq INTEGER PRIMARY KEY, step TEXT NOT NULL, body BLOB NOT NULL);
+-- The items that wait for a step. Each is its `body`, or else the `record` with that seq.
 CREATE TABLE queue (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, step TEXT NOT NULL, kind TEXT NOT NULL, record INTEGER, body BLOB
 );

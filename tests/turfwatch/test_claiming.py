@@ -15,7 +15,7 @@ from turfwatch.settings.llm import LlmSettings
 
 
 def opened(**settings):
-    return open_claims(ClaimsSettings(claims=True, **settings), LlmSettings(), 1)()
+    return open_claims(ClaimsSettings(claims=True, **settings), LlmSettings(), 1)(None)
 
 
 def posts(texts):

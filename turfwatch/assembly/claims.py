@@ -9,12 +9,13 @@ from turfwatch.settings.llm import LlmSettings
 if TYPE_CHECKING:
     from detector.claims.llm import LlmChecker
     from detector.claims.operator import Claims
+    from detector.flow.tables import Tables
 
 
 LLM_CALLS = 1000  # For claims in one run, unless the user sets a budget.
 
 
-def open_claims(claims: ClaimsSettings, llm: LlmSettings, min_size: int) -> "Callable[[], Claims] | None":
+def open_claims(claims: ClaimsSettings, llm: LlmSettings, min_size: int) -> "Callable[[Tables | None], Claims] | None":
     """None if claims are off. A bad file of sentences or folder of checks is an error now, before any work is done."""
     if not claims.claims:
         return None
@@ -32,7 +33,8 @@ def open_claims(claims: ClaimsSettings, llm: LlmSettings, min_size: int) -> "Cal
 
         checks = CheckSearch(claims.factchecks, encoders)
     options = ClaimsOptions(min_size, claims.high_priority, claims.space())
-    return lambda: Claims(Models(encoders, claim_entailment(), _checker(llm)), topics, tracked, checks, options)
+    entailment = claim_entailment()
+    return lambda tables: Claims(Models(encoders, entailment, _checker(llm)), topics, tracked, checks, options, tables)
 
 
 def _checker(llm: LlmSettings) -> "LlmChecker | None":

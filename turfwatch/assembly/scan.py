@@ -26,7 +26,7 @@ from streams.local.scan import Progress, scan_events, take_back_the_end
 from streams.local.tally import Tally
 from streams.readers.dump import Dump, open_dump
 from streams.results import FILES, JOURNAL, REPORT, Summary, write_summary
-from streams.store import files, intake, records, retention, state
+from streams.store import files, intake, records, retention
 from streams.store.database import DRAFT, SCHEMA, STORE, note, noted, summary
 from streams.store.folder import locked, replacing
 from streams.store.set_aside import set_aside
@@ -167,8 +167,6 @@ class _Scan:
                     stream, count = dump.events(forgotten_seconds), dump.count
                 intake.erase(db, dump.deleted)  # Before anything is written, so that no draft holds their words.
                 operators = open_steps(db, options)
-                for step, operator in operators.items():
-                    operator.restore(state.segments(db, step))
             stream = (event.without(unheard) for event in stream) if unheard else stream
             scan_events(stream, to_come, operators, db, self._progress)
         for name, value in {"follows": follows, "flow": flow, "judge": judge}.items():

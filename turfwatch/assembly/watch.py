@@ -13,7 +13,6 @@ from storage.sqlite import connect
 from streams.live.journal import Journal
 from streams.live.to_folder import FolderSink
 from streams.local.live import LiveFlow
-from streams.local.runner import open_steps
 from streams.results import FILES, JOURNAL, SUMMARY, Summary
 from streams.store.database import SCHEMA, STORE, note
 from streams.store.folder import locked
@@ -55,7 +54,7 @@ def open_folder(
             try:
                 take_over(db, journal, options)
                 note(db, "settings", reusable)
-                flow = LiveFlow(open_steps(db, options), folder, db, on_raised, retention_seconds)
+                flow = LiveFlow(options, folder, db, on_raised, retention_seconds)
             except ValueError as error:
                 raise TurfwatchError(f"cannot go on from the results in {folder} ({error}); use a new --out") from None
             versions = {"turfwatch": version("turfwatch")}

@@ -123,7 +123,7 @@ def _read(db: Connection, path: Path, stream: str) -> Iterator[tuple[int, Any]]:
 def _copy_state(db: Connection, path: Path) -> dict[str, Any]:
     """Gives its notes. Each operator reads its own earlier segments."""
     with closing(sqlite3.connect(path)) as old:
-        db.executemany("INSERT INTO segments VALUES (?, ?, 0, ?)", old.execute("SELECT seq, step, body FROM segments"))
+        db.executemany("INSERT INTO segments VALUES (?, ?, ?)", old.execute("SELECT seq, step, body FROM segments"))
         queued = old.execute("SELECT step, kind, body FROM queue ORDER BY seq")
         db.executemany("INSERT INTO queue (step, kind, body) VALUES (?, ?, ?)", queued)
         notes = {name: msgspec.json.decode(value) for name, value in old.execute("SELECT name, value FROM notes")}

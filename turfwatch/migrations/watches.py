@@ -6,7 +6,7 @@ from detector.flow.topology import GROUP, GROW, JUDGE, FlowOptions
 from detector.flow.upgrade import adopt_group
 from detector.records.alerts import CoordinationAlert, State
 from detector.records.events import Event
-from streams.checkpoints import Save
+from storage.sqlite import transaction
 from streams.live.journal import Journal
 from streams.local.live import CLOCK
 from streams.local.runner import Runner, open_steps
@@ -24,22 +24,21 @@ def take_over(db: Connection, journal: Journal, options: FlowOptions) -> None:
 
 def _feed(db: Connection, options: FlowOptions, unfed: list[Event]) -> None:
     """0.2.0 saved its state every two seconds, so after a kill it had kept some events that its state lacked."""
-    operators = open_steps(db, options)
+    with transaction(db):
+        operators = open_steps(db, options)
     runner = Runner(db, operators, [step for step in operators if step.log])
-    quick = {step: operator for step, operator in operators.items() if not step.log}
     with runner.writing():
-        for step, operator in quick.items():
-            operator.restore(state.segments(db, step))
         for event in unfed:
             runner.flow.feed(state.with_words(db, event))
-        for step, operator in quick.items():
-            state.save(db, step, Save(operator.whole(), whole=True))
+        for operator in operators.values():
+            operator.save()
         note(db, UNFED, None)
 
 
 def _run_journal(db: Connection, journal: Journal, options: FlowOptions, ends: list[tuple[int, int]]) -> None:
     """0.1.0 saved no state, and ran its journal again at each start. Save the state that it amounts to."""
-    operators = {step: op for step, op in open_steps(db, options).items() if step is JUDGE or not step.log}
+    with transaction(db):
+        operators = {step: op for step, op in open_steps(db, options).items() if step is JUDGE or not step.log}
     judge = operators[JUDGE]
     for record in (*records.latest(db, "alerts"), *records.published(db, "deletions")):
         if not isinstance(record, CoordinationAlert):
@@ -51,7 +50,6 @@ def _run_journal(db: Connection, journal: Journal, options: FlowOptions, ends: l
     runner = Runner(db, {step: op for step, op in operators.items() if step is not GROW}, [JUDGE])
     journalled = list(journal.events())
     with runner.writing([event for _, event in journalled]):
-        grow.restore(())
         for clock, event in journalled:
             list(grow.on_time(clock))  # The folder has its snapshots already.
             list(grow.on_item(event))
@@ -59,8 +57,8 @@ def _run_journal(db: Connection, journal: Journal, options: FlowOptions, ends: l
             runner.flow.feed(event)
         list(grow.on_time(clock := journal.recall("clock", 0.0)))
         runner.flow.advance(clock)
-        for step, operator in operators.items():
-            state.save(db, step, Save(operator.whole(), whole=True))
+        for operator in operators.values():
+            operator.save()
         for seq, end in ends:
             if end > journal.recall("judged", 0):
                 state.enqueue(db, JUDGE, snapshot := records.numbered(db, seq), {id(snapshot): seq})

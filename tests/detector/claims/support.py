@@ -63,13 +63,15 @@ class TermEntailment:
         return (0.98, 0.015, 0.005) if set(terms(hypothesis)) <= set(terms(premise)) else (0.01, 0.69, 0.3)
 
 
-def operator(min_size=1, topics="", checks=None, encoders=None, track="", entailment=None, llm=None):
+def operator(min_size=1, topics="", checks=None, encoders=None, track="", entailment=None, llm=None, tables=None):
     """`track` can be a list, whose lines are read again as it changes."""
     encoders = encoders or dict.fromkeys(Space, TermEncoder())
     models = Models(encoders, dict.fromkeys(Space, entailment or TermEntailment()), llm)
     watched = parse_topics(topics)
     lines = [track] if isinstance(track, str) else track
-    return Claims(models, lambda: watched, lambda: parse_tracked("\n".join(lines)), checks, ClaimsOptions(min_size))
+    return Claims(
+        models, lambda: watched, lambda: parse_tracked("\n".join(lines)), checks, ClaimsOptions(min_size), tables
+    )
 
 
 def correction(id_, action, **fields):

@@ -16,6 +16,7 @@ from tests.detector.claims.support import (
     run,
     standing,
 )
+from tests.support import restarted
 
 EVENTS = [
     post("a", DITCH),
@@ -44,10 +45,9 @@ def counts(records):
 
 def finished():
     """As the console has it: restored from the state at the end of a scan."""
-    claims, restored = operator(min_size=3), operator(min_size=3)
+    claims = operator(min_size=3)
     records = run(EVENTS, claims)
-    restored.restore(claims.whole())
-    return restored, records
+    return restarted(claims, lambda tables: operator(min_size=3, tables=tables)), records
 
 
 @pytest.mark.parametrize(("given", "expected"), CORRECTIONS.values(), ids=CORRECTIONS)

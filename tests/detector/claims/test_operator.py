@@ -31,6 +31,7 @@ from tests.detector.claims.support import (
     run,
     standing,
 )
+from tests.support import restarted, saved
 
 DEBUNK = f"Fact check: it is false that {DITCH}"
 
@@ -313,10 +314,9 @@ def test_a_deleted_posts_words_leave_the_saved_state_and_the_title(order):
     records = feed(claims, [deletion, *events] if order == "before" else events)
     records += claims.on_time(START + 45) if order == "after" else []
     if order != "before":
-        assert b"xylophone" in b"".join(claims.whole())
+        assert b"xylophone" in saved(claims)
         records += feed(claims, [deletion])
-    assert claims.changes().erased or order == "before"
-    assert b"xylophone" not in b"".join(claims.whole())
+    assert b"xylophone" not in saved(claims)
     later = list(claims.on_end())
     assert b"xylophone" not in encode(later)
     assert DITCH in [claim.text for claim in standing(records + later)]
@@ -344,10 +344,9 @@ def test_posts_wait_for_an_encoder_that_cannot_load_and_a_scan_fails():
     assert "cannot load" in claims.trouble
     with pytest.raises(TurfwatchError, match="cannot load"):
         list(claims.on_end())
-    restarted = operator(encoders=encoders)
-    restarted.restore(claims.whole())
+    again = restarted(claims, lambda tables: operator(encoders=encoders, tables=tables))
     flaky.broken = False
-    for one in (claims, restarted):
+    for one in (claims, again):
         assert standing(one.on_time(START + 61 + POLL_SECONDS))[0].posts == 3
         assert one.trouble is None
 
@@ -368,7 +367,7 @@ def test_a_deletion_takes_effect_at_its_time_however_much_is_held():
     events = [post("a", DITCH), *reposts("a", 40), post("b", f"{DITCH} today", 60), *reposts("b", 4, 61)]
     claims = operator(min_size=3)
     records = feed(claims, [*events, delete("a", 7200)])
-    claims.changes()
+    claims.save()
     assert [claim.posts for claim in standing([*records, *claims.on_end()])] == [46]
 
 
@@ -389,14 +388,13 @@ def test_the_records_do_not_depend_on_interleaving_on_how_seldom_it_is_told_or_o
     draw = random.Random(seed)
     events = stream(draw)
     expected = run(events, min_size=3, topics=DITCH)
-    claims, records, saved = operator(3, DITCH), [], []
+    claims, records = operator(3, DITCH), []
     while events:
         size = draw.randint(1, 20)
         some, events = events[:size], events[size:]
         records += feed(claims, draw.sample(some, len(some)))
         records += claims.on_time(some[-1].time) if draw.random() < 0.7 else []
-        saved += claims.changes().segments
+        claims.save()
         if draw.random() < 0.3:
-            claims = operator(3, DITCH)
-            claims.restore(saved)
+            claims = restarted(claims, lambda tables: operator(3, DITCH, tables=tables))
     assert [*records, *claims.on_end()] == expected

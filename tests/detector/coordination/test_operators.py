@@ -33,15 +33,14 @@ def over_the_wire(item, kind):
 
 
 class Cluster:
-    """Shards and the one grouper, with their stored segments, as a driver keeps them."""
+    """Shards and the one grouper, with their tables, as a driver keeps them."""
 
     def __init__(self, shards=1, options=OPTIONS, cache_items=100_000):
         self.options, self.outputs = options, []
         self.disk = sqlite3.connect(":memory:")
         self.disk.executescript(SCHEMA)
-        self.tables = [DiskTables(self.disk, f"{shard}/", cache_items) for shard in range(shards)]
+        self.tables = [DiskTables(self.disk, f"{shard}/", cache_items) for shard in range(shards + 1)]
         self.operators = self._opened()
-        self.stored = [list(operator.whole()) for operator in self.operators]
 
     def add(self, event):
         for action in actions_of(event):
@@ -57,23 +56,24 @@ class Cluster:
         self.outputs += self.operators[-1].on_time(now)
 
     def save(self):
-        for operator, stored in zip(self.operators, self.stored, strict=True):
-            changes = operator.changes()
-            stored[:] = operator.whole() if changes.erased else stored + changes.segments
+        for operator in self.operators:
+            operator.save()
 
     def restart(self):
         self.save()
         self.operators = self._opened()
-        for operator, stored in zip(self.operators, self.stored, strict=True):
-            operator.restore(stored)
+        for operator in self.operators:
+            operator.restore()
 
     def holds(self, words):
         self.save()
-        rows = self.disk.execute("SELECT value FROM keyed")
-        return any(words.encode() in segment for stored in (*self.stored, *rows) for segment in stored)
+        return any(words.encode() in value for (value,) in self.disk.execute("SELECT value FROM keyed"))
 
     def _opened(self):
-        return [*(Targets(self.options, tables) for tables in self.tables), Grouping(self.options)]
+        return [
+            *(Targets(self.options, tables) for tables in self.tables[:-1]),
+            Grouping(self.options, self.tables[-1]),
+        ]
 
     def _deliver(self, batches):
         for batch in batches:
@@ -190,6 +190,17 @@ def test_what_is_held_is_bounded_by_the_horizon_and_by_the_cap(options):
     warnings = [caveat for caveat in (*targets.caveats(), *grouping.caveats()) if "--max-acts" in caveat]
     assert len(warnings) == (2 if options.max_acts == 500 else 0)
     assert all("from 90 days to 84 min" in warning for warning in warnings[1:])
+
+
+def test_a_backlog_leaves_memory_when_it_is_saved():
+    cluster, events = Cluster(), in_order(Town().push(repost).events)
+    for event in events:
+        cluster.add(event)
+    assert cluster.operators[0].held >= len(events)
+    cluster.save()
+    assert cluster.operators[0].held == 0
+    cluster.tell(float("inf"))
+    assert cluster.outputs == outputs_of(events) != []
 
 
 def test_a_released_group_keeps_its_id_and_its_shares_are_its_evidence():

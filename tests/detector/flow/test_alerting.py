@@ -11,6 +11,7 @@ from detector.records.base import utc
 from detector.records.events import Event, Kind
 from detector.records.snapshots import Deletion
 from detector.records.verdicts import verdict_on
+from tests.support import restarted
 
 
 def published(*steps):
@@ -52,15 +53,14 @@ def group(id_, *cascades, **more):
 
 def records(steps):
     """Every alert that is published. The operator is saved and restored after each step."""
-    alerting, segments, outputs = Alerting(), [], []
+    alerting, outputs = Alerting(), []
     for step in steps:
         if isinstance(step, tuple):
             outputs += alerting.conclude(*step)
         else:
             for item in pushes_of(step) if isinstance(step, CoordinationAlert) else [step]:
                 outputs += alerting.on_item(item)
-        segments += alerting.changes().segments
-        (alerting := Alerting()).restore(segments)
+        alerting = restarted(alerting, Alerting)
     return [output for output in outputs if isinstance(output, CascadeAlert)]
 
 

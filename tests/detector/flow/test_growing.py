@@ -11,6 +11,7 @@ from detector.records.base import encode
 from detector.records.events import Event, Kind
 from storage.tables import scratch_tables
 from tests.streams.kafka.support import synthetic
+from tests.support import restarted, saved
 
 WORDS, LINK = "The polls close at noon", "https://example.org/noon"
 POST = Event("p", Kind.POST, "ann", 0, text=WORDS, links=(LINK,))
@@ -18,8 +19,8 @@ REPLY = Event("a", Kind.REPLY, "bob", 0, "p", "p", text=WORDS, links=(LINK,))
 OTHER = Event("b", Kind.REPLY, "eve", 1, "p", "p", text="Not true")
 
 
-def growing():
-    return Growing(Windows(min_size=1), {})
+def growing(tables=None):
+    return Growing(Windows(min_size=1), {}, tables=tables)
 
 
 @pytest.mark.parametrize("original", [POST, REPLY], ids=["root", "reply"])
@@ -28,15 +29,14 @@ def test_a_reposts_copy_leaves_the_state_and_the_snapshots_with_its_original_in_
     copy = Event("r", Kind.REPOST, "cat", 1, "p", original.id, text=copied, links=(LINK,))
     delete = Event(original.id, Kind.DELETE, original.author, 2, "p")
     for events in permutations([original, copy, delete]):
-        first, journal = growing(), []
+        first = growing()
         for event in [OTHER, *events]:
             first.on_item(event)
-            journal += first.changes().segments
-        restored = growing()
-        restored.restore(journal)
+            first.save()
+        restored = restarted(first, growing)
         closed = []
         for operator in (first, restored):
-            state = b"".join(operator.whole())
+            state = saved(operator)
             closed.append(encode(list(operator.on_end())))
             for kept in (state, closed[-1]):
                 assert b"Not true" in kept and WORDS.encode() not in kept and LINK.encode() not in kept
@@ -70,10 +70,10 @@ def test_past_its_retention_a_cascade_leaves_the_tables_and_starts_anew():
     tables = scratch_tables()
     operator = Growing(Windows(reopen_seconds=2 * DAY), {}, tables=tables)
     grow(operator, [POST, *reposts(range(1, 30))])
-    operator.changes()
+    operator.save()
     for now, kept in ((3 * DAY, True), (3 * DAY + 100, False)):
         list(operator.on_time(now))
-        operator.changes()
+        operator.save()
         assert bool(tables.rows("cascades").get("p")) == bool(tables.rows("pieces").get("p 0")) == kept
     grow(operator, reposts([4 * DAY, 4 * DAY + 1]))
     assert [cut.size for cut in operator.on_end()] == [3]
@@ -88,9 +88,9 @@ def test_no_size_of_cache_and_no_restart_changes_an_output_or_their_order(seed, 
     tables, outputs = scratch_tables(cache_items), []
     while events:
         operator, count = Growing(windows, {}, keep_trees=True, tables=tables), draw.randrange(1, 100)
-        operator.restore([])
+        operator.restore()
         outputs += grow(operator, events[:count])
-        assert operator.changes().segments == []
+        operator.save()
         events = events[count:]
     assert [*outputs, *operator.on_end()] == expected
 

@@ -13,6 +13,7 @@ from detector.records.alerts import CascadeAlert
 from detector.records.snapshots import Deletion
 from detector.records.verdicts import Usage, Verdict, verdict_on
 from tests.streams.kafka.support import by_id, embedded, synthetic
+from tests.support import restarted, saved
 
 WINDOWS = Windows(sizes=(5, 20))
 EVENTS = [event for event in synthetic(3, cascades=15) if event.kind != "delete"]
@@ -47,14 +48,12 @@ class Driver:
     """Every look at its clock finds a minute gone."""
 
     def __init__(self, judge, retry_seconds=10**9):
-        self.judge, self.segments, self.outputs = judge, [], []
+        self.judge, self.outputs = judge, []
         self.clock, self.retry_seconds = count(60, 60), retry_seconds
         self.operator = Judging(judge, retry_seconds)
 
     def restart(self):
-        self.segments += self.operator.changes().segments
-        self.operator = Judging(self.judge, self.retry_seconds)
-        self.operator.restore(self.segments)
+        self.operator = restarted(self.operator, lambda tables: Judging(self.judge, self.retry_seconds, tables))
 
     def feed(self, items):
         for item in items:
@@ -149,7 +148,6 @@ def test_a_held_snapshot_loses_the_words_that_are_deleted():
     snapshot = next(snapshot for snapshot in SNAPSHOTS if snapshot.root.text)
     driver = Driver(FlakyJudge(lambda _: True))
     driver.feed([snapshot])
-    assert snapshot.root.text.encode() in b"".join(driver.operator.whole())
+    assert snapshot.root.text.encode() in saved(driver.operator)
     driver.feed([Deletion(id="d", cascade=snapshot.cascade, event=snapshot.cascade)])
-    assert driver.operator.changes().erased
-    assert snapshot.root.text.encode() not in b"".join(driver.operator.whole())
+    assert snapshot.root.text.encode() not in saved(driver.operator)

@@ -13,6 +13,7 @@ from detector.records.events import Event, Kind, encode_event
 from storage.tables import scratch_tables
 from streams.live.journal import Journal
 from streams.readers.dump import open_dump
+from tests.support import restarted, saved
 
 
 def conversation(draw):
@@ -32,14 +33,13 @@ def places(events):
 
 def in_partitions(events, draw):
     """Any event can overtake any other, and the operator is restored at any moment."""
-    roots, segments, placed = Roots(), [], []
+    roots, placed = Roots(), []
     for event in draw.sample(events, len(events)):
         placed += [event] * is_rooted(event)
         for item in Placed.of([event]) if is_rooted(event) else [Stray(event, 0)]:
             placed += roots.on_item(item)
         if draw.random() < 0.3:
-            segments += roots.changes().segments
-            (roots := Roots()).restore(segments)
+            roots = restarted(roots, Roots)
     return [*placed, *roots.on_time(math.inf)]
 
 
@@ -69,7 +69,7 @@ def test_a_reposted_quote_stays_in_its_thread_and_heads_its_own_cascade():
     placed = [with_root(copy) for event in events for copy in roots.place_now(event)]
     assert [(event.id, event.cascade) for event in placed] == list(zip("pqqrqq", "ppqqpq", strict=True))
     assert placed[2].text == words
-    assert words.encode() not in b"".join(roots.whole())
+    assert words.encode() not in saved(roots)
 
 
 def test_a_reposted_quote_loses_its_words_in_both_cascades_however_many_replies_later():

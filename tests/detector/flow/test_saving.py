@@ -96,11 +96,11 @@ def outputs(step, options, calls, draw=None):
         intake.take(db, [event for event in story() if event.kind is not Kind.DELETE])
 
         def restored():
-            tables = StoreTables(db, cache_items=8) if draw and not step.log else None
-            (operator := step.open(replace(options, tables=tables))).restore(list(segments))
+            tables = StoreTables(db, cache_items=8) if draw else None
+            (operator := step.open(replace(options, tables=tables))).restore()
             return operator
 
-        segments, given = [], []
+        given = []
         saving, telling = (draw.choice([0.003, 0.02]), draw.choice([0, 0.05, 0.5])) if draw else (0, 1)
         operator = restored()
         for call in calls:
@@ -110,7 +110,7 @@ def outputs(step, options, calls, draw=None):
             elif not draw or draw.random() < telling or (not step.log and call > operator.next_time):
                 given += operator.on_time(call)
             if draw and draw.random() < saving:
-                segments = list(operator.whole()) if draw.random() < 0.3 else segments + operator.changes().segments
+                operator.save()
                 operator = restored() if draw.random() < 0.5 else operator
         given += operator.on_time(max(call for call in calls if isinstance(call, float)))
         return [(type(output).__name__, json.loads(encode(output))) for output in (*given, *operator.on_end())]

@@ -266,9 +266,11 @@ class State:
         self.records += [Change(n, key.encode(), value) for n, (key, value) in enumerate(records.items(), start)]
         self.changelog.apply(self.records[start:])
 
-    def save(self, save, generation=1, offset=None, owned=True):
+    def save(self, stage=None, generation=1, offset=None, owned=True):
         journal = self.journal
-        self.write(journal.save(save))
+        if stage:
+            stage.save()
+        self.write(journal.save())
         self.write(
             {journal.head_key: journal.head(generation, [len(self.records) if offset is None else offset], ("", ""))}
         )
@@ -287,7 +289,7 @@ def unpacked(changelog):
         if part and not key.endswith(b"/head"):
             segments[key.rpartition(b".")[0]] += part
     rows = [row for segment in segments.values() for row in msgspec.msgpack.decode(zstandard.decompress(segment))[1]]
-    return b"".join(zstandard.decompress(value) if name == "segments" else value for _, name, _, _, value in rows)
+    return b"".join(value for *_, value in rows)
 
 
 def consumed(outgoing, offset=0, arrived=None):

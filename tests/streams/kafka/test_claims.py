@@ -41,7 +41,9 @@ BACKLOG = sorted(
 
 def through_the_role(records, corrections=()):
     """The claims stage is restarted after every record, and always hears of a long backlog."""
-    relay_job, claims_job = jobs_of("claims", CLUSTER, FlowOptions(claims=claims.operator))
+    relay_job, claims_job = jobs_of(
+        "claims", CLUSTER, FlowOptions(claims=lambda tables: claims.operator(tables=tables))
+    )
     relay, state, outputs = relay_job.open(State().place()), State(), []
     events = [consumed(record, offset, SENT) for offset, record in enumerate(records)]
     batches = [events[start : start + 100] for start in range(0, len(events), 100)]
@@ -53,7 +55,7 @@ def through_the_role(records, corrections=()):
         outputs += [
             out for done in stage.process([consumed(record, offset, arrived)], 1_000_000) for out in done.outputs
         ]
-        state.save(stage.save())
+        state.save(stage)
     return essence(output.value for output in outputs if output.kind == "claims")
 
 
@@ -66,7 +68,7 @@ def test_a_backlog_of_old_events_is_worked_through_whole():
 def test_the_relay_embeds_the_texts_so_that_the_single_job_need_not():
     def jobs_with(encoder):
         operator = partial(claims.operator, encoders=dict.fromkeys(Space, encoder))
-        return jobs_of("claims", CLUSTER, FlowOptions(claims=operator))
+        return jobs_of("claims", CLUSTER, FlowOptions(claims=lambda tables: operator(tables=tables)))
 
     ahead, single = claims.TermEncoder(), claims.TermEncoder()
     relay, stage = jobs_with(ahead)[0].open(State().place()), jobs_with(single)[1].open(State().place())

@@ -54,7 +54,7 @@ class Partition:
         return [key for operator in self.stage.operators for _, key in operator.grower.cascades.keys()]  # noqa: SIM118
 
     def save(self):
-        self.state.save(self.stage.save())
+        self.state.save(self.stage)
 
     def feed(self, records, arrived=NOW):
         records = [outgoing(record) if isinstance(record, Event) else record for record in records]

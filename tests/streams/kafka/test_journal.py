@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detector.errors import TurfwatchError
-from streams.checkpoints import Save
 from streams.kafka import journal
 from streams.kafka.changelog import StateFolder
 from tests.streams.kafka.support import State
@@ -19,38 +18,43 @@ def opened(records=None):
     return state
 
 
+def put(state, value):
+    state.journal.tables.rows("t").write([("key", None, value)])
+    return state
+
+
 def recovered(state):
     found = (fresh := opened(state.records)).journal
-    return found.offsets[0], list(fresh.journal.segments())
+    return found.offsets[0], fresh.journal.tables.rows("t").get("key")
 
 
-def test_a_segment_of_any_size_comes_back_from_small_records():
+def test_a_row_of_any_size_comes_back_from_small_records():
     state, large = opened(), random.Random(0).randbytes(3_000_000)
-    state.save(Save([b"", large]), offset=7)
-    assert recovered(state) == (7, [b"", large])
+    put(state, large).save(offset=7)
+    assert recovered(state) == (7, large)
     assert max(len(record.value) for record in state.records) <= journal.PART_BYTES
 
 
 def test_a_save_cut_short_before_its_head_never_happened_and_is_cleared_away():
     state = opened()
-    state.save(Save([b"kept"]), offset=10)
-    state.write(state.journal.save(Save([b"lost"], whole=True)))
-    assert recovered(state) == (10, [b"kept"])
+    put(state, b"kept").save(offset=10)
+    state.write(put(state, b"lost").journal.save())
+    assert recovered(state) == (10, b"kept")
     state.open()
-    state.save(Save(), generation=2)
+    state.save(generation=2)
     assert state.contents() == b"kept"
 
 
 def test_a_frozen_owner_that_wakes_does_not_undo_its_successor():
     frozen = opened()
-    frozen.save(Save([b"a"]), 1, 10)
+    put(frozen, b"a").save(generation=1, offset=10)
     successor = opened(frozen.records)
-    successor.save(Save([b"b"]), 2, 20)
-    frozen.save(Save([b"stale"]), 1, 30, owned=False)
+    put(successor, b"b").save(generation=2, offset=20)
+    put(frozen, b"stale").save(generation=1, offset=30, owned=False)
     for state in (frozen, successor):
         state.changelog.apply(state.records, recovered=True)
     assert frozen.journal.superseded() and not successor.journal.superseded()
-    assert list(frozen.open().segments()) == [b"a", b"b"]
+    assert frozen.open().tables.rows("t").get("key") == b"b"
 
 
 @settings(max_examples=15)
@@ -74,10 +78,10 @@ def test_every_worker_finds_the_last_save_whatever_its_disk_holds(draw):
                 rows.remove(removed)
                 held = {key: value for key, value in (held | written).items() if key not in removed}
                 if draw.random() < 0.7:
-                    state.save(Save(), generation, owned=draw.random() < 0.8)
+                    state.save(generation=generation, owned=draw.random() < 0.8)
                     saved = dict(held)
             if draw.random() < 0.5:  # It dies between two writes.
-                state.write(state.journal.save(Save()))
+                state.write(state.journal.save())
                 if draw.random() < 0.5:
                     state.write(
                         {state.journal.head_key: state.journal.head(generation, [len(state.records)], ("", ""))}
@@ -85,28 +89,29 @@ def test_every_worker_finds_the_last_save_whatever_its_disk_holds(draw):
                     saved = held
         state.open()
         for _ in range(40):
-            state.save(Save(), 10)
+            state.save(generation=10)
     assert sorted(state.contents().split(b">")[:-1]) == sorted(value[:-1] for value in saved.values())
 
 
 def test_a_restart_on_its_own_disk_unpacks_nothing(monkeypatch):
     state = opened()
-    state.save(Save([b"a"]))
+    put(state, b"a").save()
     monkeypatch.setattr(journal, "_unpack", None)
-    assert list(state.open().segments()) == [b"a"]
+    assert state.open().tables.rows("t").get("key") == b"a"
 
 
-def test_state_of_a_newer_version_is_refused():
+def test_state_of_a_newer_version_is_refused(monkeypatch):
     state = opened()
-    state.journal.version = 4
-    state.save(Save())
+    with monkeypatch.context() as newer:
+        newer.setattr(journal, "VERSION", 4)
+        state.save()
     with pytest.raises(TurfwatchError, match=r"has format 2\.4, and this turfwatch reads up to 2\.3"):
         recovered(state)
 
 
 def test_state_with_a_part_missing_is_refused():
     state = opened()
-    state.save(Save([b"a"]))
+    put(state, b"a").save()
     state.write({state.records[0].key.decode(): None})
     with pytest.raises(TurfwatchError, match="missing"):
         recovered(state)

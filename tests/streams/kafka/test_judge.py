@@ -61,7 +61,7 @@ def test_a_snapshot_is_published_again_under_its_key_without_deleted_words(delet
     def read(record):
         judge = judge_stage(state, FlakyJudge())
         outputs = [output for done in judge.process([consumed(record)], 0) for output in done.outputs]
-        state.save(judge.save())
+        state.save(judge)
         return outputs
 
     outputs = [output for record in [first, deletion][:: -1 if deleted_first else 1] for output in read(record)]

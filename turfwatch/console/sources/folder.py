@@ -94,21 +94,19 @@ class FolderSource(Source):
             if column(db, "SELECT coalesce(max(seq), 0) FROM corrections")[0] <= last_correction(db):
                 return
             with locked(self._folder, wait_seconds=0), closing(connect(self.store, SCHEMA)) as store:
-                if operator := self._open_claims(noted(store, "settings")):
-                    correct_ended(store, operator)
+                if settings := noted(store, "settings"):
+                    correct_ended(store, self._options(settings))
                     with transaction(store):
                         files.publish(store, self._folder)
             self._settle(db)
 
-    def _open_claims(self, settings: dict[str, Any] | None) -> Any:
+    def _options(self, settings: dict[str, Any]) -> "FlowOptions":
         from detector.flow.topology import CLAIMS
         from turfwatch.assembly.flow import FlowSettings
 
-        if not settings:
-            return None
         if not self._claims or self._claims[0] != settings:
             self._claims = settings, FlowSettings.for_claims(settings).options([CLAIMS])
-        return CLAIMS.open(self._claims[1])
+        return self._claims[1]
 
 
 def _pulse(beat: _Heartbeat) -> Feed:
