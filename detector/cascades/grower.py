@@ -5,6 +5,7 @@ timestamp closes no other, and events in time order give the same snapshots howe
 however seldom `advance` is called.
 
 A closed cascade is kept for `reopen_seconds`, and an event within that time finds it whole. Later, it starts anew.
+A tree of 5,000 that gains a repost a day is not cut and judged each day: see `_patience`.
 """
 
 import heapq
@@ -24,6 +25,7 @@ from detector.records.snapshots import CLOSE, ClosedTree, Deletion, Snapshot, Tr
 Output = Snapshot | ClosedTree | Deletion
 
 MAX_CASCADE_EVENTS = 5_000_000  # A cascade closes here, and goes on as a new one.
+REOPENED_GROWTH = 1.1
 _DELETE = Kind.DELETE  # An enum is slow to look in.
 
 
@@ -53,7 +55,7 @@ class Grower:
         key, now, table = event.cascade, self.now, self.cascades
         table.added += 1
         if table.added > self._write_at:
-            self.write()
+            self._make_room()
         cascade = self.open.get(key) or self.load(key)
         if cascade is not None:
             now = self._time_at(cascade, event)
@@ -83,7 +85,11 @@ class Grower:
         if size >= self._min_size and (reopened or before < self._min_size):
             self._pass_ages(cascade, root.time if root else earliest, now)
         if (size >= self._min_size or self._keep_trees) and (
-            key not in self._wake or before < self._min_size or cascade.root is not root or cascade.earliest != earliest
+            key not in self._wake
+            or before < self._min_size
+            or before < REOPENED_GROWTH * cascade.closed_size
+            or cascade.root is not root
+            or cascade.earliest != earliest
         ):
             self._schedule(cascade)
         if event.kind is _DELETE:
@@ -134,6 +140,14 @@ class Grower:
         if self._stored_wake == -math.inf:
             self._find_stored_wake(-math.inf)
         self.forget([key for _, key in self.cascades.keys(self.now - self._kept_seconds, 2 * self.cascades.batch)])
+
+    def _make_room(self) -> None:
+        """Until a driver saves, nothing is written that memory can hold."""
+        expired = self.now - self._kept_seconds
+        self.forget([key for key, cascade in self.open.items() if cascade.heard < expired])
+        self._write_at = self.cascades.added + self.cascades.batch
+        if self.cascades.is_full():
+            self.write()
 
     def _write_cascades(self) -> None:
         self.cascades.write(self._wake)
@@ -202,8 +216,17 @@ class Grower:
 
     def _due(self, cascade: Cascade) -> float:
         aged, idle = cascade.started + self._next_age(cascade), cascade.active + self._windows.idle_seconds
-        ends = aged if aged <= idle else idle if self._closes(cascade) else math.inf
+        ends = aged if aged <= idle else cascade.active + self._patience(cascade)
         return ends + self._windows.grace_seconds + cascade.lag
+
+    def _patience(self, cascade: Cascade) -> float:
+        """The silence that closes it. If it has hardly grown since it last closed, nearly as long as it is kept."""
+        if not self._closes(cascade):
+            return math.inf
+        idle = self._windows.idle_seconds
+        return (
+            idle if cascade.size >= REOPENED_GROWTH * cascade.closed_size else max(idle, self._windows.reopen_seconds)
+        )
 
     def _schedule(self, cascade: Cascade) -> None:
         due = self._due(cascade)

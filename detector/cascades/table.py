@@ -63,15 +63,19 @@ class CascadeTable:
         self.active: dict[str, Cascade] = {}  # Those that changed longest ago come first.
         self.changed: set[str] = set()
         self.added = 0
-        self.batch = tables.cache_items // 4 + 1  # Call `write` after this many events at most.
+        self.batch = tables.cache_items // 4 + 1  # Ask `is_full` after this many events at most.
         self.held = 0  # Cascades and events in memory, when they were last written.
         self.timers = tables.rows("timers")  # By when a window ends.
         self._heads, self._pieces = tables.rows("cascades"), tables.rows("pieces")  # Heads by when they were heard of.
         self._limit = tables.cache_items
         self._written: dict[str, _Written] = {}
+        self._all_active = not self.keys(limit=1)  # Then a new cascade need not be looked for in the tables.
 
     def keys(self, heard_before: float = math.inf, limit: int = 1 << 62) -> list[tuple[float, str]]:
         return self._heads.between(-math.inf, heard_before, limit)
+
+    def is_full(self) -> bool:
+        return sum(len(cascade.events) + 1 for cascade in self.active.values()) > self._limit
 
     def load(self, key: str) -> Cascade | None:
         """Bring a cascade that is not active into memory."""
@@ -81,7 +85,7 @@ class CascadeTable:
         return found and found[0]
 
     def read(self, key: str) -> tuple[Cascade, _Written] | None:
-        if (raw := self._heads.get(key)) is None:
+        if self._all_active or (raw := self._heads.get(key)) is None:
             return None
         head = _decode_head(raw)
         cascade, ends = Cascade(key, head.root, {}, {}, *msgspec.structs.astuple(head)[5:]), []
@@ -132,21 +136,26 @@ class CascadeTable:
                 evicted.append(key)
         for key in evicted:
             del self.active[key]
+            self._all_active = False
         return evicted
 
     def forget(self, keys: list[str]) -> None:
+        stored = []
         for key in keys:
-            self.active.pop(key, None)
             self.changed.discard(key)
+            was_active = self.active.pop(key, None) is not None
             if written := self._written.pop(key, None):
                 self.held -= 1 + written.events
                 pieces = len(written.ends) - 1
+            elif was_active:  # It was never written.
+                continue
             else:
                 pieces = _decode_pieces(raw).pieces if (raw := self._heads.get(key)) else 0
+            stored.append(key)
             if pieces:
                 self._pieces.remove([f"{key} {number}" for number in range(pieces)])
-        self._heads.remove(keys)
-        self.timers.remove(keys)
+        self._heads.remove(stored)
+        self.timers.remove(stored)
 
 
 def _head(cascade: Cascade, written: _Written, pieces: list[Row]) -> _Head:

@@ -56,7 +56,8 @@ _JOINT = regex.compile(r"(?<=\p{Ll})(?=[\p{Lu}\d])|(?<=\p{Lu})(?=\p{Lu}\p{Ll})|_
 # Chinese, Japanese and Thai have no spaces, so each character is a word. Indic vowel signs are not in \w.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]++|[\u0900-\u0dff])+")
-_ASCII_WORD = re.compile(r"[a-z0-9]+")  # The same words, found sooner.
+_ASCII_WORD = re.compile(r"[a-z0-9]+")  # The same words, found sooner, in a text with no other letter or digit.
+_OTHER_LETTER = re.compile(rf"[^\W\x00-\x7f]|[{_UNSPACED}\u0900-\u0dff]")
 _SENTENCE_END = re.compile(r"(?<=[.!?…\u061f।])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s+|(?<=[。\uff01\uff1f])|\n+")
 _CALL = re.compile(
     r"\W*(?:(?:please|share|spread|retweet|rt|pass it on|tell everyone|teilen)\b|compart|difund|divulg|partag)", re.I
@@ -121,7 +122,8 @@ def words(text: str) -> list[str]:
     """In lower case and without accents, which people leave out at will."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text).lower()))
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).lower())
+    return (_WORD if _OTHER_LETTER.search(bare) else _ASCII_WORD).findall(bare)
 
 
 def terms(text: str) -> list[str]:

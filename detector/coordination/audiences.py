@@ -18,11 +18,10 @@ from itertools import chain, pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
-from detector.coordination.actions import Action
 from detector.coordination.membership import Run
 from detector.coordination.model import DAY, MODEL
+from detector.coordination.posts import SharedPosts
 from detector.coordination.timelines import Row, Timelines
-from detector.flow.table import Table
 
 MAX_PUSHES = 64  # The latest are enough to decide.
 
@@ -49,7 +48,7 @@ class _Cue(NamedTuple):
 
 
 def audience_of(
-    timelines: Timelines, posts: Table[Action], accounts: set[str], runs: list[Run], now: float
+    timelines: Timelines, posts: SharedPosts, accounts: set[str], runs: list[Run], now: float
 ) -> Audience | None:
     """None for a crew. `runs` are in time order."""
     occasions = _occasions(timelines, accounts, runs[-MAX_PUSHES:])
@@ -159,7 +158,7 @@ def _around(timelines: Timelines, run: Run) -> list[Row]:
     return timeline.between(run.start - reach, run.end + reach)
 
 
-def _authors(posts: Table[Action], occasions: list[_Occasion]) -> list[_Cue | None]:
+def _authors(posts: SharedPosts, occasions: list[_Occasion]) -> list[_Cue | None]:
     """The authors whom they go back to."""
     written = [posts.get(one.run.key[1]) for one in occasions]
     visits = Counter(post.source for post in written if post)
@@ -192,7 +191,7 @@ def _ahead(occasion: _Occasion) -> dict[str, float]:
     return ahead
 
 
-def _onset(posts: Table[Action], occasion: _Occasion) -> _Cue | None:
+def _onset(posts: SharedPosts, occasion: _Occasion) -> _Cue | None:
     """Something new that they may all have seen: a post, or a moment of a live event."""
     run, everyone, own = occasion
     share = len({row.account for row in own}) / len({row.account for row in everyone})

@@ -31,10 +31,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from detector.coordination.actions import Action, domain_of
+from detector.coordination.actions import domain_of
 from detector.coordination.model import MODEL
+from detector.coordination.posts import SharedPosts
 from detector.coordination.timelines import Row, TargetKey, Timelines, rows_between, time_of
-from detector.flow.table import Table
 
 BURST_SECONDS = MODEL.scales[2]  # The narrowest that holds a burst whose times are cut to the minute.
 LISTED_PARTNERS = 3
@@ -68,7 +68,7 @@ def reach_of(key: TargetKey) -> float:
 class Trials:
     """One account's latest acts. Each of its events is an occasion to meet a partner, or to miss it."""
 
-    def __init__(self, timelines: Timelines, posts: Table[Action], rows: list[Row], now: float) -> None:
+    def __init__(self, timelines: Timelines, posts: SharedPosts, rows: list[Row], now: float) -> None:
         self.rows, self._timelines, self._posts, self._now = rows, timelines, posts, now
         events: dict[tuple[str, bool], int] = {}
         self.places = {row: events.setdefault((row.id, row.key[0] == "delete"), len(events)) for row in rows}

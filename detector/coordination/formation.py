@@ -10,13 +10,13 @@ from collections import Counter
 from statistics import median_high
 
 from detector.coordination import pastes
-from detector.coordination.actions import Action
 from detector.coordination.evidence import LISTED_PARTNERS, Meeting, Tie, Trials, circle_of
 from detector.coordination.looks import LATE_SECONDS, SOON_SECONDS, Look, Looks
 from detector.coordination.membership import MIN_ACCOUNTS, Group, Membership, gap_of
 from detector.coordination.model import DAY, HOUR, MODEL
 from detector.coordination.options import CoordinationOptions
 from detector.coordination.patterns import duration
+from detector.coordination.posts import SharedPosts
 from detector.coordination.rankings import NearMisses, circle_reason, partners_record
 from detector.coordination.timelines import Row
 from detector.flow.table import Table
@@ -34,7 +34,7 @@ class Forming:
         self,
         tables: Tables,
         membership: Membership,
-        posts: Table[Action],
+        posts: SharedPosts,
         looks: Looks,
         misses: NearMisses,
         options: CoordinationOptions,

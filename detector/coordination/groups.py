@@ -17,10 +17,11 @@ from detector.coordination.looks import Looks
 from detector.coordination.membership import Group, Membership
 from detector.coordination.model import MODEL
 from detector.coordination.options import CoordinationOptions
+from detector.coordination.posts import SharedPost, SharedPosts
 from detector.coordination.rankings import NearMisses
 from detector.coordination.ticks import TICK_SECONDS, Batch, Ticks, tick_of
 from detector.coordination.timelines import Row, Timelines
-from detector.coordination.upgrade import from_v2
+from detector.coordination.upgrade import from_v2, with_shared_posts
 from detector.flow.table import Table, TableOperator
 from detector.flow.tables import Tables
 from detector.records.alerts import Act, CoordinationAlert, NearMiss, Partners
@@ -37,7 +38,7 @@ class Grouping(TableOperator):
         super().__init__(tables)
         self._options, tables = options, self.tables
         self._ticks, self._looks, self._timelines = Ticks(tables), Looks(tables), Timelines(tables)
-        self._posts: Table[Action] = Table(tables, "posts", Action, max(options.max_acts // 4, 1))
+        self._posts: SharedPosts = Table(tables, "shared posts", SharedPost, max(options.max_acts // 4, 1))
         self._membership = membership = Membership(tables, self._timelines)
         self._misses = NearMisses(tables, self._timelines)
         self._forming = Forming(tables, membership, self._posts, self._looks, self._misses, options)
@@ -89,7 +90,7 @@ class Grouping(TableOperator):
         return said
 
     def restore(self, released: Iterable[bytes] = ()) -> None:
-        super().restore(from_v2(released))
+        super().restore(map(with_shared_posts, from_v2(released)))
         for part in (self._timelines, self._membership, self._looks, self._publisher, self._publisher.standing):
             part.reindex()
 
@@ -174,4 +175,4 @@ class Grouping(TableOperator):
             if known and known.time and not action.time:
                 continue  # What a repost says of a post is second best.
             if id_ in quoted or ("repost", id_) in by_target or ("reply", id_) in by_target:
-                posts.put(id_, action)
+                posts.put(id_, SharedPost.of(action))

@@ -6,12 +6,11 @@ from itertools import combinations, islice, pairwise
 
 from msgspec.structs import replace
 
-from detector.coordination.actions import Action
 from detector.coordination.audiences import Audience
 from detector.coordination.membership import Group, Membership, Run
 from detector.coordination.patterns import describe, priority
+from detector.coordination.posts import SharedPosts
 from detector.coordination.timelines import Row
-from detector.flow.table import Table
 from detector.records.alerts import Act, CoordinationAlert, Push, State
 from detector.records.base import encode, stable_id, utc
 from detector.text.tags import MAX_TAGS
@@ -26,7 +25,7 @@ MAX_HANDLES = 2_000
 ALL_PAIRS_UP_TO = 50
 
 
-def act_record(row: Row, group: str, posts: Table[Action]) -> Act:
+def act_record(row: Row, group: str, posts: SharedPosts) -> Act:
     signal, target = row.key
     post = posts.get(target) if signal in ("repost", "reply") else None
     return Act(
@@ -52,7 +51,7 @@ def latest_runs(group: Group, membership: Membership) -> list[Run]:
 
 
 def group_alert(
-    group: Group, id_: str, membership: Membership, posts: Table[Action], audience: Audience | None
+    group: Group, id_: str, membership: Membership, posts: SharedPosts, audience: Audience | None
 ) -> CoordinationAlert:
     """The group must have a push."""
     timelines, members = membership.timelines, membership.accounts[group.key]
@@ -124,13 +123,13 @@ def ties(pushes: list[list[str]]) -> list[tuple[str, str, float]]:
     return [(*pair, float(count)) for pair, count in shared.most_common()]
 
 
-def _push(run: Run, rows: list[Row], posts: Table[Action]) -> Push:
+def _push(run: Run, rows: list[Row], posts: SharedPosts) -> Push:
     signal, target = run.key
     listed = rows[:MAX_LISTED_ACTS]
     on_post = signal in ("repost", "reply")
     candidates = [target] if on_post else [row.id for row in rows] if signal == "text" else []
-    known = [post for post in map(posts.get, candidates) if post]
-    quoted = next((post for post in known if post.words), None)
+    known = {id_: post for id_ in candidates if (post := posts.get(id_))}
+    quoted, text = next(((id_, post.words.decode()) for id_, post in known.items() if post.words), (None, None))
     return Push(
         signal,
         target,
@@ -140,15 +139,15 @@ def _push(run: Run, rows: list[Row], posts: Table[Action]) -> Push:
         events=tuple(row.id for row in listed),
         act_count=run.count,
         seconds=round(run.end - run.start, 3),
-        text=quoted.words if quoted else None,
-        text_event=quoted.id if quoted else None,
+        text=text,
+        text_event=quoted,
         link=target if signal == "link" else next((row.link for row in listed if row.link), None),
         tag=target if signal == "tag" else next((row.tags[0] for row in listed if row.tags), None),
-        source=known[0].source if on_post and known else None,
+        source=known[target].source if on_post and known else None,
     )
 
 
-def _tags(pushes: list[list[Row]], posts: Table[Action]) -> tuple[str, ...]:
+def _tags(pushes: list[list[Row]], posts: SharedPosts) -> tuple[str, ...]:
     """Those under which it acted most: the acts' own, or else those of the post that they were on."""
     counts: Counter[str] = Counter()
     for rows in filter(None, pushes):

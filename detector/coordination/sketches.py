@@ -16,13 +16,15 @@ _ASIDE = re.compile(r"https?://\S+|[@#][\w.-]+")
 # Chinese, Japanese and Thai have no spaces, so each character is a word. Indic vowel signs are not in \w.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0900-\u0dff])+")
-_ASCII_WORD = re.compile(rb"\w+")
+_UNSPACED_OR_INDIC = re.compile(rf"[{_UNSPACED}\u0900-\u0dff]")
+_PLAIN_WORD = re.compile(r"\w+")  # The same words in any other script, found in a third of the time.
 
 
 def sketch_of(text: str) -> Sketch:
     """The smallest hashes, in order. Mentions, tags, links, case and punctuation do not count. Empty if short."""
     plain = _ASIDE.sub(" ", unicodedata.normalize("NFKC", text[:MAX_TEXT_CHARS]).casefold())
-    words = _ASCII_WORD.findall(plain.encode()) if plain.isascii() else [w.encode() for w in _WORD.findall(plain)]
+    word = _WORD if not plain.isascii() and _UNSPACED_OR_INDIC.search(plain) else _PLAIN_WORD
+    words = " ".join(word.findall(plain)).encode().split()
     if sum(map(len, words)) + len(words) < MODEL.short_text_bytes:
         return ()
     return tuple(sorted(set(map(crc32, map(b" ".join, pairwise(words)))))[:HASHES])

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from operator import attrgetter
 
 import msgspec
@@ -208,16 +209,17 @@ class Timelines:
         return self._next - len(self.rows)
 
     def _index(self, row: Row, timeline: Timeline | None, own: list[Row] | None) -> None:
-        """Rows share one copy of whatever they have in common, which halves their memory."""
+        """Rows share one copy of whatever they have in common."""
+        row.tags = row.tags and _shared(row.tags)
         if timeline:
-            row.key, last = timeline.key, timeline.rows[-1]
-            row.tags = last.tags if last.tags == row.tags else row.tags
-            row.cascade = last.cascade if last.cascade == row.cascade else row.cascade
+            row.key = timeline.key
         if own:
             row.account, last = own[0].account, own[-1]
             row.handle = last.handle if last.handle == row.handle else row.handle
-            if last.id == row.id and (last.time, last.cascade, last.tags) == (row.time, row.cascade, row.tags):
-                row.id, row.time, row.cascade, row.tags = last.id, last.time, last.cascade, last.tags
+            if (last.id, last.time) == (row.id, row.time):
+                row.id, row.time = last.id, last.time
+        if row.cascade == row.id:
+            row.cascade = row.id
         self.rows.append(row)
         self.by_hour[row.time // HOUR] += 1
         if timeline is None:
@@ -233,6 +235,11 @@ class Timelines:
         if row.tags and row.key[0] == "text":
             for tag in set(row.tags):
                 self.pasted.setdefault(tag, Timeline(("tag", tag), [], [], [])).insert(row)
+
+
+@lru_cache(maxsize=16_384)
+def _shared(tags: tuple[str, ...]) -> tuple[str, ...]:
+    return tags
 
 
 def rows_between(own: list[Row], start: float, end: float) -> list[Row]:

@@ -10,6 +10,7 @@ import msgspec
 
 from detector.coordination.actions import TEXT_KEYS, Action, actions_of
 from detector.coordination.membership import Group
+from detector.coordination.posts import SharedPost
 from detector.coordination.timelines import Segment
 from detector.records.events import Event, Kind
 
@@ -72,6 +73,15 @@ def from_v2(segments: Iterable[bytes]) -> Iterator[bytes]:
             yield from (b"%s:%s" % part for part in _parts_from_v2(name, body))
         else:
             yield segment
+
+
+def with_shared_posts(segment: bytes) -> bytes:
+    """Version 2 kept the whole action of each."""
+    name, _, body = segment.partition(b":")
+    if name != b"posts":
+        return segment
+    actions = msgspec.msgpack.decode(body, type=dict[str, Action | None])
+    return b"shared posts:" + msgspec.msgpack.encode({id_: one and SharedPost.of(one) for id_, one in actions.items()})
 
 
 def _parts_from_v2(name: bytes, body: bytes) -> Iterator[tuple[bytes, bytes]]:

@@ -160,8 +160,12 @@ def is_deleted(db: Connection, id_: str) -> bool:
     return bool(db.execute("SELECT 1 FROM erased WHERE event = ?", (id_,)).fetchone())
 
 
+def any_deleted(db: Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM erased").fetchone())
+
+
 def deleted_among(db: Connection, ids: Iterable[str]) -> set[str]:
-    if not db.execute("SELECT 1 FROM erased").fetchone():
+    if not any_deleted(db):
         return set()
     return set(column(db, "SELECT event FROM json_each(?) CROSS JOIN erased ON event = value", (as_json(set(ids)),)))
 

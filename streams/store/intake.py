@@ -91,7 +91,7 @@ def _erase_from(db: Connection, seq: int) -> None:
 
 
 def without_deleted(db: Connection, record: Any) -> Any:
-    if not (quoted := records.quotes(record)) or not (deleted := events.deleted_among(db, quoted)):
+    if not (events.any_deleted(db) and (deleted := events.deleted_among(db, records.quotes(record)))):
         return record
     if isinstance(record, Snapshot):
         erase(db, [record.id])  # Which takes the model's reasoning about this snapshot.

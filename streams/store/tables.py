@@ -76,7 +76,7 @@ class _ReferringRows:
 @contextmanager
 def written_last(db: Connection) -> Iterator[None]:
     """Meanwhile the rows lie in a temporary file, since they hold the words of posts that are yet to be deleted."""
-    if not db.execute("SELECT 1 FROM erased").fetchone():
+    if not events.any_deleted(db):
         yield
         return
     db.executescript(SCHEMA.replace("CREATE TABLE", "CREATE TEMP TABLE") + "INSERT INTO keyed SELECT * FROM main.keyed")

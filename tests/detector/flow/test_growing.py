@@ -66,6 +66,14 @@ def test_a_cascade_that_pauses_comes_back_whole(tables):
     assert {cut.root.text for cut in cuts} == {WORDS}
 
 
+@pytest.mark.parametrize(("daily", "sizes"), [(1, [151, 166]), (8, [151, 167, 191, 215, 239, 263, 271])])
+def test_a_large_cascade_closes_again_once_it_has_grown_by_a_tenth_or_has_stopped(daily, sizes):
+    operator = Growing(Windows(ages_seconds=()), {})
+    later = reposts(day * 1.25 * DAY + n for day in range(1, 16) for n in range(daily))
+    cuts = [*grow(operator, [POST, *reposts(range(1, 151)), *later]), *operator.on_time(26 * DAY)]
+    assert [cut.size for cut in cuts if cut.trigger == "close"] == sizes
+
+
 def test_past_its_retention_a_cascade_leaves_the_tables_and_starts_anew():
     tables = scratch_tables()
     operator = Growing(Windows(reopen_seconds=2 * DAY), {}, tables=tables)
