@@ -24,6 +24,7 @@ import torch
 from tokenizers import Tokenizer
 
 from detector.errors import TurfwatchError
+from index.models.deberta import channel_scales, project_positions_once
 from index.models.runtime import (
     CANNOT_LOAD,
     DRAFT,
@@ -60,7 +61,7 @@ def export(source: str, task: Task, folder: Path) -> None:
         draft = Path(scratch, "export")
         draft.mkdir()
         try:
-            _write(model, samples[:2], draft)
+            _write(model, samples, draft)
             found = OnnxModel(draft, model.prompt).run(samples)
             cosines = (found * expected).sum(1) / np.linalg.norm(found, axis=1) / np.linalg.norm(expected, axis=1)
             refusal = None if cosines.min() >= AGREEMENT[task] else "its results change too much in 8 bits"
@@ -78,7 +79,7 @@ def export(source: str, task: Task, folder: Path) -> None:
 
 @torch.no_grad()
 def _write(model: TorchModel, samples: list[Input], folder: Path) -> None:
-    features, transformer = model.features(samples), model.model[0]
+    features, transformer = model.features(samples[:2]), model.model[0]
     network, ids = transformer.auto_model, features["input_ids"]
     _write_tokenizer(transformer.tokenizer.backend_tokenizer, folder)  # It keeps the truncation of that last call.
     table = network.get_input_embeddings()
@@ -86,6 +87,10 @@ def _write(model: TorchModel, samples: list[Input], folder: Path) -> None:
     inputs = ids, features.get("token_type_ids", torch.zeros_like(ids)), table.weight[ids].half()
 
     network.set_attn_implementation("eager")
+    scales = {}
+    if model.task is Task.ENTAILMENT and transformer.config.model_type == "deberta-v2":
+        project_positions_once(network)
+        scales = channel_scales(network, lambda: model.run(samples))
     if model.task is Task.ENTAILMENT and transformer.config.model_type in FIRST_TOKEN_CLASSIFIERS:
         # The last layer can drop the other tokens after its attention.
         last = network.base_model.encoder.layer[-1].attention.output
@@ -93,7 +98,7 @@ def _write(model: TorchModel, samples: list[Input], folder: Path) -> None:
     for parent in list(model.modules()):
         for name, layer in list(parent.named_children()):
             if type(layer) is torch.nn.Linear:
-                setattr(parent, name, _Linear(layer))
+                setattr(parent, name, _Linear(layer, scales.get(layer)))
     table.weight, traced, names = None, io.BytesIO(), ["ids", "type_ids", "embeddings"]
     torch.onnx.export(
         _Unpadded(model, table, "token_type_ids" in features).eval(),
@@ -136,13 +141,16 @@ class _Unpadded(torch.nn.Module):
 
 
 class _Linear(torch.nn.Module):
-    def __init__(self, layer: torch.nn.Linear) -> None:
+    def __init__(self, layer: torch.nn.Linear, scales: torch.Tensor | None) -> None:
         super().__init__()
-        t = _steps(layer.weight)
-        self.integers = torch.nn.Buffer((layer.weight / t).round().to(torch.int8).T.contiguous())
+        weight = layer.weight if scales is None else layer.weight * scales
+        self.shrink = None if scales is None else torch.nn.Buffer(scales.reciprocal())
+        t = _steps(weight)
+        self.integers = torch.nn.Buffer((weight / t).round().to(torch.int8).T.contiguous())
         self.t, self.bias = torch.nn.Buffer(t.flatten()), layer.bias
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = x if self.shrink is None else x * self.shrink
         s = _steps(x)
         y = _IntegerProduct.apply(x * s.reciprocal(), self.integers, self.t) * s
         return y if self.bias is None else y + self.bias
