@@ -6,15 +6,16 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache, cached_property
-from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 from cachetools import RRCache
 from numpy.typing import NDArray
 
-from detector.claims.spaces import Space
+from detector.claims.records import Embedded
+from detector.claims.spaces import Space, unpack
 from detector.errors import TurfwatchError
+from detector.records.examples import vector_key
 from index.models.runtime import Model, Task, open_model
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -52,7 +53,7 @@ class SentenceEncoder:
         if not texts:
             return np.empty((0, self.encode([""]).shape[1]), np.float32)
         with self._lock:
-            keys = {text: self._key(text) for text in texts}
+            keys = {text: vector_key(self.name, text) for text in texts}
             found = {text: self._recent[key] for text, key in keys.items() if key in self._recent}
             # Only texts with as many tokens share a batch, and texts of like length often have.
             missing = sorted(keys.keys() - found.keys(), key=lambda text: (len(text), text))
@@ -64,11 +65,13 @@ class SentenceEncoder:
             self._recent.update((keys[text], found[text].copy()) for text in missing[: int(self._recent.maxsize)])
         return np.stack([found[text] for text in texts])
 
-    def _key(self, text: str) -> bytes:
-        return blake2b(f"{self.name}\0{text}".encode(), digest_size=16).digest()
+    def remember(self, key: bytes, vector: Vectors) -> None:
+        """Take a vector that another process has made."""
+        with self._lock:
+            self._recent[key] = vector
 
     def _through_cache(self, texts: list[str], path: Path) -> dict[str, Vectors]:
-        keys = {text: self._key(text) for text in texts}
+        keys = {text: vector_key(self.name, text) for text in texts}
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(path, timeout=60)) as db, db:
@@ -101,3 +104,8 @@ def shared_encoder(name: str) -> SentenceEncoder:
 
 def claim_encoders() -> dict[Space, SentenceEncoder]:
     return {Space.ENGLISH: shared_encoder(ENGLISH_ENCODER), Space.MULTILINGUAL: shared_encoder(MULTILINGUAL_ENCODER)}
+
+
+def remember_vector(embedded: Embedded) -> None:
+    """A library whose encoder is the claims' own then need not embed that post."""
+    claim_encoders()[embedded.space].remember(embedded.key, unpack(embedded.vector))

@@ -5,8 +5,9 @@ Portuguese, French, German and Italian have the plainest ones.
 """
 
 import re
+from functools import lru_cache
 
-from detector.claims.words import is_question, sentences, statement, words
+from detector.claims.words import CACHED_TEXTS, is_question, sentences, statement, words
 
 _KINDS = {
     "fact check": r"fact ?check\w*|debunk\w*|pants on fire|snopes|politifact|lead stories|faktencheck\w*"
@@ -72,11 +73,12 @@ _CHECK_PATH = re.compile(r"/(?:fact-?check(?:s|ing|er)?|faktenfinder|faktencheck
 CUES = (*_KINDS, "opens with no")
 
 
-def cues_in(text: str) -> list[bool]:
+@lru_cache(maxsize=CACHED_TEXTS)
+def cues_in(text: str) -> tuple[bool, ...]:
     """One flag for each of `CUES`. A question has none: "Still no evidence of fraud?" is an accusation."""
     said = statement(text, closing_tags=True)
     plain = " ".join(word for part in sentences(said) if not is_question(part) for word in words(part))
-    return [*(bool(pattern.search(plain)) for pattern in _PATTERNS), bool(_OPENS_WITH_NO.match(said))]
+    return *(bool(pattern.search(plain)) for pattern in _PATTERNS), bool(_OPENS_WITH_NO.match(said))
 
 
 def tells_of_allegation(text: str) -> bool:

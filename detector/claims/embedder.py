@@ -1,4 +1,4 @@
-"""Screens and embeds texts ahead of the claims operator, so that many workers can share that cost.
+"""Screens and embeds texts ahead of the claims operator and the judge, so that many workers can share that cost.
 
 It is only a head start. The operator screens every post again, and embeds whatever has no vector here: a text that two
 accounts posted in different partitions, say, or one near a sentence that an analyst has just tracked. A text's vector
@@ -12,14 +12,9 @@ from detector.claims.gate import Gate, Passed
 from detector.claims.models import Models
 from detector.claims.records import Embedded
 from detector.claims.screen import Screen
-from detector.claims.spaces import Space, pack
+from detector.claims.spaces import pack
 from detector.claims.topics import Sentence
-from detector.records.base import stable_id
 from detector.records.events import Event, Kind
-
-
-def vector_key(space: Space, said: str) -> str:
-    return stable_id(space, said)
 
 
 def unread(passed: Iterable[Passed]) -> Iterator[Passed]:
@@ -45,5 +40,10 @@ class Embedder:
                 else:
                     passed += self._gate.take(event)
             self._models.try_again()
-            vectors = self._models.encode_ahead((one.space, one.said) for one in unread(passed))
-            return [Embedded(vector_key(*text), pack(vector)) for text, vector in vectors.items()]
+            texts = {one.post.id: (one.space, one.said) for one in unread(passed)}
+            vectors = self._models.encode_ahead(texts.values())
+            return [
+                Embedded(post, text[0], self._models.key(*text), pack(vectors[text]))
+                for post, text in texts.items()
+                if text in vectors
+            ]

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from detector.claims.llm import LlmChecker
 from detector.claims.spaces import Space, Vector
 from detector.errors import TurfwatchError
-from detector.records.examples import Encoder
+from detector.records.examples import Encoder, vector_key
 
 
 class Entails(Protocol):
@@ -26,6 +26,9 @@ class Models:
 
     def encode(self, texts: Sequence[str], space: Space) -> Vector:
         return self.ask(f"the {space} encoder", lambda: self._encoders[space].encode(texts))
+
+    def key(self, space: Space, text: str) -> bytes:
+        return vector_key(self._encoders[space].name, text)
 
     def encode_ahead(self, texts: Iterable[tuple[Space, str]]) -> dict[tuple[Space, str], Vector]:
         """Together they cost less. Those whose model fails are left out, for whoever needs them to meet that error."""

@@ -18,7 +18,6 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from detector.claims.checks import FactChecks
-from detector.claims.embedder import vector_key
 from detector.claims.ledger import Entry, Ledger, Wording
 from detector.claims.manner import FACT_CHECKER, checkable, post_disputes
 from detector.claims.members import Member
@@ -64,14 +63,14 @@ class Joiner:
         self.topics, self.tracked = Topics([], models), Tracked((), models)
         self.waiting: Table[bool] = Table(tables, "waiting", bool)  # Those whose model failed. `Claims.full` bounds it.
         self._spent: Table[float] = Table(tables, "spent", float)
-        self.given: FIFOCache[str, bytes] = FIFOCache(MAX_GIVEN)  # By embedders. It is not saved.
+        self.given: FIFOCache[bytes, bytes] = FIFOCache(MAX_GIVEN)  # By embedders. It is not saved.
         self._ahead: dict[tuple[Space, str], Vector] = {}
         self._tracked_matches: dict[str, tuple[str, tuple[Match, ...]]] = {}
         self.texts_embedded = 0
 
     def embed_ahead(self, texts: Iterable[tuple[Space, str]]) -> None:
         """These are about to be read, and cost less together."""
-        given = {text: self.given.pop(vector_key(*text), None) for text in dict.fromkeys(texts)}
+        given = {text: self.given.pop(self._models.key(*text), None) for text in dict.fromkeys(texts)}
         self._ahead = {text: unpack(vector) for text, vector in given.items() if vector}
         self._ahead |= self._models.encode_ahead(text for text, vector in given.items() if not vector)
 

@@ -10,6 +10,7 @@ from typing import Self
 
 import msgspec
 
+from detector.claims.spaces import Space
 from detector.records.base import SCHEMA, stable_id
 
 DISPUTES = 0.5  # From this probability up, a post counts as denying its claim.
@@ -179,7 +180,9 @@ class Context(msgspec.Struct, frozen=True):
 
 
 class Embedded(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """A text's vector, on its way from an embedder to the claims operator."""
+    """A post's vector, on its way from an embedder to the claims operator and to the judge."""
 
-    key: str  # See `embedder.vector_key`.
+    cascade: str
+    space: Space
+    key: bytes  # Of its text: see `vector_key`.
     vector: bytes

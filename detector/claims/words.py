@@ -15,6 +15,7 @@ MAX_CHARS = 1000  # The encoders read no further than about this.
 MAX_MESSAGE_CHARS = 20_000  # How far a long message is searched for a watched sentence.
 TERM_CHARS, STEM_CHARS = 6, 4
 MIN_WORDS_WITHOUT_TAGS = 4
+CACHED_TEXTS = 4_096  # The gate, the ledger and the joiner each read a batch of posts in turn.
 
 # Each language's commonest short words, as `words` spells them, but for those that are English words too.
 _COMMON = {
@@ -67,6 +68,7 @@ _CAPITALISED = regex.compile(r"\b\p{Lu}\w*")
 _ACCENT = re.compile(r"[\u0300-\u036f]")
 
 
+@lru_cache(maxsize=CACHED_TEXTS)
 def statement(text: str, closing_tags: bool = False) -> str:
     """What a post says: without its links, addressees or closing hashtags, and with #RunTogether names parted.
 

@@ -4,12 +4,13 @@ Snapshots gather until it is told the time, so the driver sets the size of a bat
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 import msgspec
 
+from detector.claims.records import Embedded
 from detector.flow.alerts import Alerting
 from detector.flow.tables import Tables
 from detector.records.snapshots import Snapshot
@@ -27,12 +28,18 @@ class Failed(msgspec.Struct, frozen=True):
 
 
 class Judging(Alerting):
-    """A snapshot that the LLM failed on is tried again for `retry_seconds`."""
+    """A snapshot that the LLM failed on is tried again for `retry_seconds`. `remember` is given posts' vectors."""
 
-    def __init__(self, judge: Judge, retry_seconds: float = 0, tables: Tables | None = None) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        retry_seconds: float = 0,
+        tables: Tables | None = None,
+        remember: Callable[[Embedded], None] | None = None,
+    ) -> None:
         super().__init__(tables)
         self.retrying = 0  # Snapshots that are held.
-        self._judge = judge
+        self._judge, self._remember = judge, remember
         self._retry_seconds = retry_seconds
         self._batch: list[Snapshot] = []
         self._pause, self._retry_at = 1.0, -math.inf
@@ -41,8 +48,10 @@ class Judging(Alerting):
     def on_item(self, item: Any) -> Iterator[Any]:
         if isinstance(item, Snapshot):
             self._batch.append(item)
-        else:
+        elif not isinstance(item, Embedded):
             yield from super().on_item(item)
+        elif self._remember:
+            self._remember(item)
 
     def on_time(self, now: float) -> Iterator[Any]:
         if self.unsettled and now >= self._retry_at:

@@ -49,6 +49,7 @@ class FlowOptions:
     coordination: CoordinationOptions | None = None
     claims: "Callable[[Tables | None], Claims] | None" = None
     judge: Judge = field(default_factory=NoJudge)
+    remember_vector: Callable[[Embedded], None] | None = None  # For the judge's encoder.
     tables: Tables | None = None  # Of one instance of one step. With none, nothing is kept.
     retry_seconds: float = 0  # How long a snapshot that the LLM failed on is tried again.
 
@@ -56,6 +57,7 @@ class FlowOptions:
 @dataclass(frozen=True, eq=False)
 class Step:
     name: str  # Part of every stored form.
+    role: str  # The Kafka worker that runs it, with the other steps of that role.
     open: Callable[[FlowOptions], Operator | None]  # None if the options turn it off.
     # The records that it takes, each with the function that makes its items of one, or None for the record itself.
     takes: Mapping[type, Callable[[Any], Iterable[Any]] | None]
@@ -63,7 +65,7 @@ class Step:
     key: Callable[[Any], str] | None = None  # Items with different keys can go to different instances.
     # A step that waits for a model runs apart when live, and reads this published record at its own pace.
     log: type | None = None
-    # Makes a function that does part of its work on any share of the events. The items that it gives only save time.
+    # Makes a function that does part of its work on any share of the events. The records that it gives only save time.
     ahead: Callable[[FlowOptions], Callable[[list[Event]], Iterable[Any]] | None] = lambda _: None
     wall_clock: bool = False  # Its time is the present, whatever the stream's.
 
@@ -79,11 +81,13 @@ def _without_evidence(alert: CoordinationAlert) -> list[CoordinationAlert]:
 # Only for a stream that is read in partitions. A dump and a watch place their events before the flow begins.
 ROOTS = Step(
     "roots",
+    "grow",
     lambda options: Roots(options.tables),
     takes={Placed: None, Stray: None},
     items={"placed": Placed, "stray": Stray},
 )
 GROW = Step(
+    "grow",
     "grow",
     lambda options: Growing(options.windows, options.follows, options.keep_trees, options.by_arrival, options.tables),
     takes={Event: None},
@@ -92,6 +96,7 @@ GROW = Step(
 )
 EXAMINE = Step(
     "examine",
+    "coordinate",
     lambda options: Targets(options.coordination, options.tables) if options.coordination else None,
     takes={Event: actions_of},
     items={"action": Action},
@@ -99,6 +104,7 @@ EXAMINE = Step(
 )
 GROUP = Step(
     "group",
+    "coordinate",
     lambda options: (
         Announcing(Grouping(options.coordination, options.tables), CoordinationAlert, attrgetter("lead"))
         if options.coordination
@@ -109,24 +115,32 @@ GROUP = Step(
 )
 CLAIMS = Step(
     "claims",
+    "claims",
     lambda options: (
         Announcing(options.claims(options.tables), Claim, attrgetter("high_priority")) if options.claims else None
     ),
-    takes={Event: None, Act: None, CoordinationAlert: _without_evidence, Correction: None},
+    takes={Event: None, Act: None, CoordinationAlert: _without_evidence, Correction: None, Embedded: None},
     items={"event": Event, "act": Act, "group": CoordinationAlert, "correction": Correction, "vector": Embedded},
     log=Event,
     ahead=lambda options: options.claims(None).embedder().embed if options.claims else None,
 )
 JUDGE = Step(
     "judge",
-    lambda options: Judging(options.judge, options.retry_seconds, options.tables),
-    takes={Snapshot: None, Deletion: None, Context: None, CoordinationAlert: pushes_of},
-    items={"deletion": Deletion, "context": Context, "pushed": Pushed, "released alert": CascadeAlert},
+    "judge",
+    lambda options: Judging(options.judge, options.retry_seconds, options.tables, options.remember_vector),
+    takes={Snapshot: None, Deletion: None, Context: None, CoordinationAlert: pushes_of, Embedded: None},
+    items={
+        "deletion": Deletion,
+        "context": Context,
+        "pushed": Pushed,
+        "vector": Embedded,
+        "released alert": CascadeAlert,
+    },
     key=attrgetter("cascade"),
     log=Snapshot,
     wall_clock=True,
 )
-STEPS = (ROOTS, GROW, EXAMINE, GROUP, CLAIMS, JUDGE)  # Each comes after those that feed it.
+STEPS = (GROW, ROOTS, EXAMINE, GROUP, CLAIMS, JUDGE)  # Each comes after those that feed it.
 
 
 def open_operators(options: FlowOptions, tables: Callable[[str], Tables] | None = None) -> dict[Step, Operator]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from hashlib import blake2b
 from typing import Protocol
 
 import msgspec
@@ -48,6 +49,11 @@ class Encoder(Protocol):
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One unit vector a text."""
         ...
+
+
+def vector_key(encoder: str, text: str) -> bytes:
+    """Names a text's vector without holding its words."""
+    return blake2b(f"{encoder}\0{text}".encode(), digest_size=16).digest()
 
 
 class ExampleSource(Protocol):

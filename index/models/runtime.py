@@ -116,7 +116,8 @@ class OnnxModel:
         texts = ((self._prompt + given,) if isinstance(given, str) else given for given in inputs)
         encodings = [self.tokenizer.encode(*one_or_two) for one_or_two in texts]
         batches = unpadded_batches([len(encoding.ids) for encoding in encodings], BATCH_TOKENS)
-        rows = _threads().map(self._forward, ([encodings[place] for place in batch] for batch in batches))
+        each = _threads().map if len(batches) > 1 else map
+        rows = each(self._forward, ([encodings[place] for place in batch] for batch in batches))
         return np.vstack(list(rows))[np.argsort(np.concatenate(batches))]
 
     def _forward(self, encodings: list[Encoding | Tokens]) -> NDArray[np.float32]:
@@ -128,12 +129,10 @@ class OnnxModel:
     def _embeddings(self, ids: NDArray[np.int64]) -> NDArray[np.float16]:
         """Read from the file, since a mapping of a multilingual table soon holds all its 200 to 400 MB."""
         table, (distinct, places) = self._table, np.unique(ids, return_inverse=True)
-        rows = np.empty((len(distinct), table.shape[1]), np.float16)
+        size = table[0].nbytes
         with Path(table.filename).open("rb", buffering=0) as file:
-            for token, row in zip(distinct.tolist(), rows, strict=True):
-                file.seek(table.offset + token * row.nbytes)
-                file.readinto(row)
-        return rows[places]
+            rows = [os.pread(file.fileno(), size, table.offset + token * size) for token in distinct.tolist()]
+        return np.frombuffer(b"".join(rows), np.float16).reshape(len(rows), -1)[places]
 
 
 def _tokenizer(folder: Path) -> Tokenizer | UnigramTokenizer:

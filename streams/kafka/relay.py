@@ -68,8 +68,7 @@ class Relay(Stage):
         if self._ahead:
             for run in dict.fromkeys(run for run, _, _ in events):
                 self._outbox.begin(run)
-                for item in self._ahead([event for its, _, event in events if its == run]):
-                    self._outbox.send(self._step, item)
+                self._outbox.add(self._ahead([event for its, _, event in events if its == run]))
         for run, offset, event in events:
             self._outbox.begin(run, offset)
             self._outbox.send(self._step, event)

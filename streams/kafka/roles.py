@@ -6,7 +6,7 @@ The first step of a chain sets its time by `events`, and each later one by the s
 from collections.abc import Callable
 from functools import partial
 
-from detector.flow.topology import CLAIMS, EXAMINE, GROUP, GROW, JUDGE, ROOTS, FlowOptions
+from detector.flow.topology import GROW, STEPS, FlowOptions
 from detector.records.events import Event
 from streams.kafka.cluster import Cluster
 from streams.kafka.grow import Grow
@@ -16,15 +16,15 @@ from streams.kafka.relay import Relay
 from streams.kafka.routes import input_of, sources_of
 from streams.kafka.stage import StepStage
 
-STEPS_OF = {"grow": (GROW, ROOTS), "judge": (JUDGE,), "coordinate": (EXAMINE, GROUP), "claims": (CLAIMS,)}
-RELAYS = {"coordinate": "share", "claims": "claims.relay"}  # The job that brings the events to a role's first step.
+STEPS_OF = {step.role: tuple(other for other in STEPS if other.role == step.role) for step in STEPS}
 
 
 def jobs_of(role: str, cluster: Cluster, options: FlowOptions) -> list[Job]:
     steps, events = STEPS_OF[role], cluster.topic("events")
-    relay = partial(Relay, cluster, step=steps[0], ahead=steps[0].ahead(options))
-    jobs = [Job(RELAYS[role], events, relay)] if role in RELAYS else []
-    upstream = "events"
+    first, jobs, upstream = steps[0], [], "events"
+    if Event in first.takes and first is not GROW:
+        relay = partial(Relay, cluster, step=first, ahead=first.ahead(options))
+        jobs.append(Job("share" if role == "coordinate" else f"{role}.relay", events, relay))
     for step, timed in zip(steps, (*steps[1:], None), strict=True):
         if step is GROW:
             jobs.append(Job(step.name, events, partial(Grow, cluster, options=options), step))

@@ -1,7 +1,7 @@
 """Turns settings into the options of the flow. Every command that runs it, or a part of it, comes through here."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -66,7 +66,7 @@ class FlowSettings:
         from turfwatch.assembly.judges import open_judge
 
         growth = self.growth
-        return FlowOptions(
+        options = FlowOptions(
             windows=growth.windows(),
             follows=read_follows(growth.follows) if growth.follows and GROW in steps else {},
             keep_trees=trees,
@@ -75,6 +75,11 @@ class FlowSettings:
             judge=open_judge(self.judging, self.llm) if JUDGE in steps else NoJudge(),
             retry_seconds=retry_seconds,
         )
+        if JUDGE not in steps or self.judging.decides_nothing:
+            return options
+        from index.encoder import remember_vector
+
+        return replace(options, remember_vector=remember_vector)
 
 
 def _paths(group: Settings) -> dict[str, Path]:

@@ -1,12 +1,16 @@
 import json
 from functools import partial
 
+import numpy as np
+
 import turfwatch
 from detector.claims.records import Action
 from detector.claims.spaces import Space
 from detector.flow.topology import FlowOptions
 from detector.records.base import encode
 from detector.records.events import encode_event
+from index import encoder
+from index.encoder import SentenceEncoder
 from streams.kafka.control import End, Run, control_record
 from streams.kafka.producer import Outgoing
 from streams.kafka.publisher import outgoing
@@ -14,6 +18,9 @@ from streams.kafka.roles import jobs_of
 from tests.broker import wait_for
 from tests.detector.claims import support as claims
 from tests.streams.kafka.support import CLUSTER, State, Worker, consumed, ring, send, stating, stored
+from turfwatch.assembly.claims import open_claims
+from turfwatch.settings.claims import ClaimsSettings
+from turfwatch.settings.llm import LlmSettings
 
 
 def essence(records):
@@ -66,18 +73,34 @@ def test_a_backlog_of_old_events_is_worked_through_whole():
 
 
 def test_the_relay_embeds_the_texts_so_that_the_single_job_need_not():
-    def jobs_with(encoder):
-        operator = partial(claims.operator, encoders=dict.fromkeys(Space, encoder))
+    def jobs_with(terms):
+        operator = partial(claims.operator, encoders=dict.fromkeys(Space, terms))
         return jobs_of("claims", CLUSTER, FlowOptions(claims=lambda tables: operator(tables=tables)))
 
     ahead, single = claims.TermEncoder(), claims.TermEncoder()
     relay, stage = jobs_with(ahead)[0].open(State().place()), jobs_with(single)[1].open(State().place())
     events = [consumed(outgoing(event), offset, SENT) for offset, event in enumerate(BACKLOG)]
     sent = [*(output for done in relay.process(events, 0) for output in done.outputs), *relay.idle(SENT + 3_600)]
-    records = [consumed(record, offset, SENT + 3_600) for offset, record in enumerate(sent)]
+    records = [
+        consumed(record, offset, SENT + 3_600) for offset, record in enumerate(sent) if record.kind == "claims.input"
+    ]
     found = essence(out.value for done in stage.process(records, 0) for out in done.outputs if out.kind == "claims")
     assert found == essence(map(encode, claims.standing(claims.run(BACKLOG))))
     assert (len(ahead.asked), single.asked) == (60, [])
+
+
+def test_the_judge_does_not_embed_a_post_that_the_relay_has(monkeypatch):
+    [relay, _] = jobs_of(
+        "claims", CLUSTER, FlowOptions(claims=open_claims(ClaimsSettings(claims=True), LlmSettings(), 1))
+    )
+    post = claims.post("p", claims.DITCH, lang="en")
+    [done] = relay.open(State().place()).process([consumed(outgoing(post), 0, SENT)], 0)
+    own = SentenceEncoder()  # As in another process.
+    monkeypatch.setattr(encoder, "shared_encoder", lambda _: own)
+    [judge] = jobs_of("judge", CLUSTER, FlowOptions(remember_vector=encoder.remember_vector))
+    list(judge.open(State().place()).process([consumed(out) for out in done.outputs if out.kind == "judge.input"], 0))
+    assert np.array_equal(own.encode([claims.DITCH]), SentenceEncoder().encode([claims.DITCH]))
+    assert own.embedded == 0
 
 
 def test_a_correction_reaches_the_claims_of_a_replay_that_has_ended():
