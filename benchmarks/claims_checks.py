@@ -23,7 +23,7 @@ from detector.claims.words import statement
 from detector.records.base import utc
 from detector.records.examples import Encoder
 from index.encoder import ENGLISH_ENCODER, SentenceEncoder
-from index.factchecks.ranking import Candidates, Ranker, Signals, Weights, WeightsFile, shipped_weights
+from index.factchecks.ranker import Candidates, Ranker, Signals, Weights, WeightsFile, shipped_weights
 from index.factchecks.search import ACROSS, CheckSearch, is_about
 from index.factchecks.store import Check
 from streams.readers.options import ReadOptions

@@ -51,7 +51,7 @@ from tests.support import saved
 WINDOWS = (60, 600)
 WEIGHTS = (2, 3, 4, 6)
 BATCHES = ((5, 15), (8, 8), (10, 30), (20, 5), (50, 15), (200, 10))  # Accounts and posts.
-CHOICES = ((0.2, 1_800), (0.1, 1_800), (0.3, 1_800), (0.2, 900), (0.2, 3_600))  # Taste and the usual gap.
+CHOICES = ((0.2, 1_800), (0.1, 1_800), (0.3, 1_800), (0.2, 900), (0.2, 3_600))  # The overlap and the usual gap.
 
 
 class Found(NamedTuple):
@@ -185,13 +185,13 @@ def run_held_out(paths: list[Path]) -> None:
     for path in paths:
         events = read(path)
         truth, everyone = truth_of(path, events), {event.author for event in events}
-        for taste, gap in CHOICES:
-            force_setattr(MODEL, "taste", taste)
+        for overlap, gap in CHOICES:
+            force_setattr(MODEL, "overlap", overlap)
             force_setattr(MODEL, "usual_gap_seconds", gap)
             named = find(events).named
             merit = 1 - len(named) / len(everyone) if "scattered" in path.name else f1(named, truth or everyone)
             merits.setdefault(path, []).append((merit, score(named, truth)))
-            print(f"{path.name}, taste {taste}, gap {gap}: {score(named, truth)}", flush=True)
+            print(f"{path.name}, overlap {overlap}, gap {gap}: {score(named, truth)}", flush=True)
     for path in paths:
         best = max(range(len(CHOICES)), key=lambda n: sum(merits[other][n][0] for other in paths if other != path))
         print(f"{path.name}, with the {CHOICES[best]} that the others pick: {merits[path][best][1]}")

@@ -146,7 +146,7 @@ def text_bank(draw: random.Random, accounts: int = 150) -> Iterator[Event]:
 
 
 def batch(draw: random.Random, accounts: int = 20, posts: int = 15) -> Iterator[Event]:
-    """One sitting: account after account reposts one list of posts, which the dump lacks. Times are to the minute."""
+    """One go: account after account reposts one list of posts, which the dump lacks. Times are to the minute."""
     yield from to_the_minute(background(draw))
     for k in range(accounts):
         time = START + 20 * HOUR + 1_200 * draw.random()

@@ -16,10 +16,10 @@ import numpy as np
 
 from detector.cascades.stages import Stage
 from detector.judges.llm.connect import open_llm
-from detector.judges.virtual_node.fitting import fit
+from detector.judges.virtual_node.fit import fit
 from detector.judges.virtual_node.graphs import Backbone, Head, Linking, Shape
 from detector.judges.virtual_node.subchains import Caps, SubchainScorer
-from detector.judges.virtual_node.training import Recipe, Sample, choose, link, read_samples
+from detector.judges.virtual_node.trainer import Recipe, Sample, choose, link, read_samples
 from detector.records.base import stable_id
 from detector.records.examples import Labelled
 from index.encoder import VECTOR_CACHE, SentenceEncoder

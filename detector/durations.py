@@ -2,7 +2,8 @@
 
 import re
 
-_UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+MINUTE, HOUR, DAY = 60, 3_600, 86_400
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
 
 
 def parse_duration(text: str) -> float:

@@ -18,7 +18,7 @@ from detector.records.events import Event, Kind
 from detector.records.snapshots import Snapshot
 from detector.text.retweets import RETWEET
 
-ECHOES_READ = 1_000
+COPIES_READ = 1_000
 _DELETE, _REPOST = Kind.DELETE, Kind.REPOST  # An enum is slow to look in.
 
 
@@ -34,7 +34,7 @@ class Cascade(msgspec.Struct):
     judged_size: int = 0
     closed_size: int = 0  # Its size when it last closed.
     lag: float = 0.0  # How far its own time is behind the engine's.
-    echo: str | None = None  # Until the root comes, the fullest "RT @name: words" of it.
+    root_copy: str | None = None  # Until the root comes, the fullest "RT @name: words" of it.
 
     @property
     def size(self) -> int:
@@ -56,13 +56,13 @@ class Cascade(msgspec.Struct):
                 event = event.without(self.deleted)
             elif event.id != self.id and not own_words(event):
                 if self.root is None and event.parent is None and self.id not in self.deleted:
-                    self.echo = max(self.echo or "", text, key=lambda copy: (len(copy), copy))
+                    self.root_copy = max(self.root_copy or "", text, key=lambda copy: (len(copy), copy))
                 # Of a repost's copy of the text only the mentions matter; the rest would outlive a deleted root.
                 event = replace(event, text=_mentions(text))
         if event.root == self.id:
             force_setattr(event, "root", self.id)  # An equal string, held once for the whole cascade.
         if event.id == self.id:
-            self.root, self.echo = event, None
+            self.root, self.root_copy = event, None
         else:
             self.events[event.id] = event
         if event.time < self.earliest:
@@ -75,7 +75,7 @@ class Cascade(msgspec.Struct):
             return False
         self.deleted[id_] = None
         if id_ == self.id:
-            self.root, self.echo = self.root and self.root.without({id_}), None
+            self.root, self.root_copy = self.root and self.root.without({id_}), None
         elif id_ in self.events:
             self.events[id_] = self.events[id_].without({id_})
         return True
@@ -110,10 +110,10 @@ class Cascade(msgspec.Struct):
     def _stand_in(self) -> Event:
         """For a root that never came: it has no author, and the words that its reposts carry."""
         handle = text = lang = None
-        first = self.without_copies(islice(self.events.values(), ECHOES_READ))
+        first = self.without_copies(islice(self.events.values(), COPIES_READ))
         reposts = [event for event in first if event.kind is _REPOST]
-        if self.echo and (named := RETWEET.match(self.echo)):
-            handle, text = named[1], self.echo[named.end() :].lstrip(": ") or None
+        if self.root_copy and (named := RETWEET.match(self.root_copy)):
+            handle, text = named[1], self.root_copy[named.end() :].lstrip(": ") or None
         elif copies := sorted(filter(None, map(own_words, reposts))):
             # Some dumps flag a repost and copy its words with no "RT @". Words that differ are comments.
             middle = copies[len(copies) // 2]

@@ -15,7 +15,7 @@ from detector.text.tags import MAX_TAGS, tags_in
 # A snapshot lists the earliest nodes, the earliest with words of their own, and the largest branches. The first two
 # only gain members as a tree grows, so what a judge worked out at one window still serves at the next.
 FIRST_NODES = 60
-FIRST_VOICES = 240
+FIRST_WORDED = 240
 LARGEST_BRANCHES = 60
 ROOT_TEXT_CHARS = 4_000
 NODE_TEXT_CHARS = 500
@@ -84,9 +84,9 @@ def _sample(tree: Tree, reach: list[int]) -> list[int]:
     if len(tree) <= FIRST_NODES:
         return list(range(len(tree)))
     root = tree.events[0]
-    voices = (node for node, event in enumerate(tree.events) if event.text and _added_words(event, root))
+    worded = (node for node, event in enumerate(tree.events) if event.text and _added_words(event, root))
     largest = sorted(range(len(tree)), key=reach.__getitem__, reverse=True)[:LARGEST_BRANCHES]
-    return sorted({*range(FIRST_NODES), *islice(voices, FIRST_VOICES), *largest})
+    return sorted({*range(FIRST_NODES), *islice(worded, FIRST_WORDED), *largest})
 
 
 def _nodes(

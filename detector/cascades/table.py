@@ -37,7 +37,7 @@ class _Head(_Pieces, gc=False):
     judged_size: int
     closed_size: int
     lag: float
-    echo: str | None
+    root_copy: str | None
 
 
 class _Written(msgspec.Struct, gc=False):

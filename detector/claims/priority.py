@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from detector.claims.records import Claim, Reason
 from detector.claims.topics import Nearness
+from detector.durations import DAY
 
 TOPIC_LEAST, TOPIC_MOST = 12, 42
 RETOLD = 0.6  # What a claim keeps of its topic's points beside a stronger one: one story must not fill a page.
@@ -18,7 +19,6 @@ GROWTH_A_TENFOLD, GROWTH_MOST = 3, 7
 COORDINATION = 7
 CHECKED, CHECKED_AS_TRUE = 21, 3
 DISPUTED_MOST = 5
-DAY = 86_400
 FADING = {7: 0.25, 30: 0.5}  # The share of its points that a claim loses after so many days with no post.
 
 _RATED_TRUE = re.compile(

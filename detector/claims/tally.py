@@ -9,9 +9,9 @@ from typing import Self
 import msgspec
 
 from detector.claims.records import Trend
+from detector.durations import HOUR
 
 EXACT_ACCOUNTS = 512  # Above this the count is an estimate, with a standard error of 1 / sqrt(512), or 4%.
-HOUR = 3600
 SLOT_SECONDS = 600
 SLOTS_AN_HOUR = HOUR // SLOT_SECONDS
 MAX_SLOTS = 48 * SLOTS_AN_HOUR

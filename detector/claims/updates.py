@@ -12,9 +12,9 @@ import msgspec
 
 from detector.claims.description import Describer
 from detector.claims.ledger import MAX_CLAIMS
-from detector.claims.priority import DAY, FADING
+from detector.claims.priority import FADING
 from detector.claims.records import DISPUTES, Claim, ClaimPost, Context, Stance
-from detector.claims.tally import HOUR
+from detector.durations import DAY, HOUR
 from detector.flow.table import Table
 from detector.flow.tables import Tables
 from detector.records.base import stable_id

@@ -50,10 +50,10 @@ def upgraded(segments: Iterable[bytes]) -> Iterator[bytes]:
     yield from (f"{name}:".encode() + msgspec.msgpack.encode(rows) for name, rows in new.items())
 
 
-def _cascade(post: Any, echoes: Any, uncounted: int, wanted: bool, passed: bool, _: bool, english: bool) -> Cascade:
-    kept = [one for one in msgspec.convert(echoes, list[Reaction]) if one.repost or one.disputes]
+def _cascade(post: Any, reactions: Any, uncounted: int, wanted: bool, passed: bool, _: bool, english: bool) -> Cascade:
+    kept = [one for one in msgspec.convert(reactions, list[Reaction]) if one.repost or one.disputes]
     return Cascade(
-        post and _post(post), kept, uncounted, wanted or passed, passed, english, 1 + len(echoes) + uncounted
+        post and _post(post), kept, uncounted, wanted or passed, passed, english, 1 + len(reactions) + uncounted
     )
 
 
@@ -104,9 +104,9 @@ def _member(claim: str, row: list[Any], tally: list[Any]) -> Member:
     first, last, cascades, *_, hashes, slots, _, spreaders, disputers, _ = tally
     post = _post(fields)
     reactions = [
-        Reaction(event, time, account, handle, followers, voices is spreaders, voices is disputers)
-        for voices in (spreaders, disputers)
-        for account, handle, followers, event, cascade, time, _, _ in voices.values()
+        Reaction(event, time, account, handle, followers, posters is spreaders, posters is disputers)
+        for posters in (spreaders, disputers)
+        for account, handle, followers, event, cascade, time, _, _ in posters.values()
         if cascade == post.id != event
     ]
     uncounted = max(0, seen - bool(post.author) - len(reactions))

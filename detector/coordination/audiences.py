@@ -19,9 +19,10 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from detector.coordination.membership import Run
-from detector.coordination.model import DAY, MODEL
+from detector.coordination.model import MODEL
 from detector.coordination.posts import SharedPosts
 from detector.coordination.timelines import Row, Timelines
+from detector.durations import DAY
 
 MAX_PUSHES = 64  # The latest are enough to decide.
 
@@ -35,7 +36,7 @@ class Audience(NamedTuple):
 
 
 class _Occasion(NamedTuple):
-    """One sitting of the group, seen on the target that drew most accounts."""
+    """One occasion of the group, seen on the target that drew most accounts."""
 
     run: Run
     everyone: list[Row]
@@ -58,7 +59,7 @@ def audience_of(
         odds = _people_odds(cued, timelines.latest) + math.log(MODEL.odds)
         return None if odds < -math.log(MODEL.odds) else _audience(cued, len(occasions), odds > math.log(MODEL.odds))
     if len(occasions) == 1 and occasions[0].run.key[0] in ("repost", "reply"):
-        # A list of posts that the data lacks, in one sitting. Readers of a thread would keep arriving for hours.
+        # A list of posts that the data lacks, in one go. Readers of a thread would keep arriving for hours.
         cued = [(_unseen(occasions[0]), occasions[0])]
         trails = trailing(occasions[0].own, cued[0][0].time, now, least=MODEL.scales[-1])
         if trails is None or trails >= math.log(MODEL.odds):

@@ -1,9 +1,9 @@
 """What the data could have shown, for a reader who would otherwise take no lead for no campaign."""
 
-from detector.coordination.model import DAY, HOUR
 from detector.coordination.options import CoordinationOptions
 from detector.coordination.patterns import duration
 from detector.coordination.timelines import Timelines
+from detector.durations import DAY, HOUR
 
 FORGOTTEN = (
     "--max-acts kept only the last {:,} posts and targets. Where the horizon held more, the search for groups missed "

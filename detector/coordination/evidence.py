@@ -4,11 +4,11 @@ Two accounts meet when they act on one target within s seconds. With no arrangem
 
     crowd  = min(acts within s, acts between s and 3s away)
     timing = (crowd + K s / (s + usual gap)) / (crowd + acts further than s away + K)
-    p      = max(their taste * timing,  like taste * s / (s + time since they last met),  activity * crowd)
+    p      = max(their overlap * timing,  usual overlap * s / (s + time since they last met),  activity * crowd)
 
 An ordinary crowd thins out slowly, so it shows on the flanks of a window too. A push does not, and so cannot pass for
-its own crowd. The second term says that whoever was here just now is still here: within a sitting, only the choice of
-targets is evidence. `activity` is the partner's share of all acts in the hours around. On hashtags and deletions
+its own crowd. The second term says that whoever was here just now is still here: within one occasion, only the choice
+of targets is evidence. `activity` is the partner's share of all acts in the hours around. On hashtags and deletions
 a group has one too, or a large one would be met by everybody. Two deletions share nothing but their time, so there
 p is at least the number of the partner's acts that its own pace puts in such a window.
 
@@ -128,8 +128,9 @@ class Trials:
             if not count or too_wide or (count == 1 < len(gaps) and near[0].other):
                 continue
             met = near if count == len(near) else [one for one in near if one.gap <= scale]
-            taste = (len(shared) - count + MODEL.prior_acts * MODEL.taste) / (self.events - count + MODEL.prior_acts)
-            strength = _log_ratio(self._chances(met, scale, taste), self.events - met[0].place - count)
+            apart, prior = len(shared) - count, MODEL.prior_acts
+            overlap = (apart + prior * MODEL.overlap) / (self.events - count + prior)
+            strength = _log_ratio(self._chances(met, scale, overlap), self.events - met[0].place - count)
             evidence = strength - self._naming_cost(met[0], scale)
             if best is None or evidence > best.evidence:
                 best = Tie(partner, evidence, scale, len(shared), [one.row for one in met], strength)
@@ -146,15 +147,15 @@ class Trials:
             return near, near
         return near, min(near, bisect_right(times, time + wide) - bisect_left(times, time - wide) - 1 - near)
 
-    def _chances(self, met: list[Meeting], scale: float, taste: float) -> list[float]:
+    def _chances(self, met: list[Meeting], scale: float, overlap: float) -> list[float]:
         """Of each meeting after the first."""
         timings, activities, timelines = self._timings.setdefault(scale, {}), self._activities, self._timelines
-        chances, last, like = [], met[0].row.time, MODEL.taste * scale
+        chances, last, like = [], met[0].row.time, MODEL.overlap * scale
         for meeting in met[1:]:
             row, other = meeting.row, meeting.other
             timing, crowd = timings.get(row) or timings.setdefault(row, self._timing(row, scale))
             if row.key[0] != "tag":
-                timing *= max(taste, MODEL.nearly_all) if row in self._loyal else taste
+                timing *= max(overlap, MODEL.nearly_all) if row in self._loyal else overlap
             elif other:  # A tag can be used again and again, and each use is a chance to meet.
                 timing *= [act.key for act in timelines.around(other)].count(row.key)
             busy = crowd * meeting.activity if row.key[0] in _COMMON else 0.0

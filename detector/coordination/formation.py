@@ -11,21 +11,22 @@ from statistics import median_high
 
 from detector.coordination import pastes
 from detector.coordination.evidence import LISTED_PARTNERS, Meeting, Tie, Trials, circle_of
-from detector.coordination.looks import LATE_SECONDS, SOON_SECONDS, Look, Looks
 from detector.coordination.membership import MIN_ACCOUNTS, Group, Membership, gap_of
-from detector.coordination.model import DAY, HOUR, MODEL
+from detector.coordination.model import MODEL
 from detector.coordination.options import CoordinationOptions
 from detector.coordination.patterns import duration
 from detector.coordination.posts import SharedPosts
 from detector.coordination.rankings import NearMisses, circle_reason, partners_record
+from detector.coordination.schedule import LATE_SECONDS, SOON_SECONDS, Check, Schedule
 from detector.coordination.timelines import Row
+from detector.durations import DAY, HOUR
 from detector.flow.table import Table
 from detector.flow.tables import Tables
 from detector.records.alerts import Partners, Pattern
 from detector.records.base import stable_id
 
-MAX_TICK_WORK = 60_000  # In acts looked at. Further looks wait for the next tick, so that no call runs long.
-LOOK_WORK = 25  # What a look costs beside its acts.
+MAX_TICK_WORK = 60_000  # In acts looked at. Further checks wait for the next tick, so that no call runs long.
+CHECK_WORK = 25  # What a check costs beside its acts.
 WEEK_HOURS = 168
 
 
@@ -35,15 +36,15 @@ class Forming:
         tables: Tables,
         membership: Membership,
         posts: SharedPosts,
-        looks: Looks,
+        schedule: Schedule,
         misses: NearMisses,
         options: CoordinationOptions,
     ) -> None:
-        self._membership, self._looks, self._misses, self._options = membership, looks, misses, options
+        self._membership, self._schedule, self._misses, self._options = membership, schedule, misses, options
         self._timelines, self._posts = membership.timelines, posts
         self.texts: Table[float] = Table(tables, "pasted", float)  # Texts that many pasted, and when to look at each.
 
-    def look_at_tag(self, tag: str, end: float, now: float) -> None:
+    def check_tag(self, tag: str, end: float, now: float) -> None:
         if rows := pastes.launched(self._timelines, tag, end):
             self._enrol(rows, now, tag if pastes.is_new(self._timelines, tag, rows[0].time) else None)
 
@@ -51,7 +52,7 @@ class Forming:
         if text not in self.texts:
             self.texts.put(text, time + SOON_SECONDS)
 
-    def look_at_texts(self, now: float, ended: bool = False) -> None:
+    def check_texts(self, now: float, ended: bool = False) -> None:
         """Only later acts show that a text has stopped, and that the data has not merely ended."""
         latest = self._timelines.latest
         for text in sorted(text for text, due in self.texts.rows.items() if due <= latest or ended):
@@ -84,36 +85,36 @@ class Forming:
                 rows = timeline.between(run.start - gap, before[0] - gap) + timeline.between(before[1], run.end + gap)
             for account in {row.account for row in rows}.difference(membership.accounts[run.group]):
                 if len(by_account[account]) > 1 and membership.is_free(account):
-                    self._looks.add(Look.JOIN, account, run.end + SOON_SECONDS)
+                    self._schedule.add(Check.JOIN, account, run.end + SOON_SECONDS)
                 if account not in membership.members and group.pattern is not Pattern.AUDIENCE:
-                    self._looks.add(Look.RANK, account, run.end + DAY)
+                    self._schedule.add(Check.RANK, account, run.end + DAY)
 
-    def look_at_accounts(self, now: float) -> list[Partners]:
+    def check_accounts(self, now: float) -> list[Partners]:
         records, work = [], 0
-        for look, account in self._looks.take(now):
+        for check, account in self._schedule.take(now):
             rows = self._timelines.by_account.get(account, [])[-MODEL.history :]
             # Tags are so common that they would drown the other acts, and so they are weighed apart.
             tags = [row for row in rows if row.key[0] == "tag"]
             parts = [[row for row in rows if row.key[0] != "tag"], tags[-MODEL.neighbours :]] if tags else [rows]
-            found = [record for part in parts if part and (record := self._look(look, part, now))]
-            if found and look == Look.RANK:
+            found = [record for part in parts if part and (record := self._check(check, part, now))]
+            if found and check == Check.RANK:
                 records.append(max(found, key=lambda record: record.margin))
             elif found and now < rows[-1].time + LATE_SECONDS:
-                self._looks.add(Look.TEST, account, rows[-1].time + LATE_SECONDS)
-            if (work := work + LOOK_WORK + len(rows)) > MAX_TICK_WORK:
+                self._schedule.add(Check.TEST, account, rows[-1].time + LATE_SECONDS)
+            if (work := work + CHECK_WORK + len(rows)) > MAX_TICK_WORK:
                 break
         return records
 
-    def _look(self, look: int, rows: list[Row], now: float) -> Partners | None:
+    def _check(self, check: int, rows: list[Row], now: float) -> Partners | None:
         """None if it has neither partners nor a group near it."""
         membership, account = self._membership, rows[0].account
         nearest = self._join(rows, now) if membership.runs_on and membership.is_free(account) else None
         is_member = account in membership.members
-        if look == Look.JOIN or (is_member and look == Look.TEST):
+        if check == Check.JOIN or (is_member and check == Check.TEST):
             return None
         # A member's partners decide nothing, so fewer of its acts are weighed.
         trials = Trials(self._timelines, self._posts, rows[-2 * MODEL.neighbours :] if is_member else rows, now)
-        ties = trials.ties(0 if is_member else MODEL.partners, least=LISTED_PARTNERS if look == Look.RANK else 0)
+        ties = trials.ties(0 if is_member else MODEL.partners, least=LISTED_PARTNERS if check == Check.RANK else 0)
         if not is_member and (recurring := [tie for tie in ties if len(tie.met) > 1]):
             self._found(trials, recurring, now)
         margins = [ties[0].evidence - self._bar()] if ties else []
@@ -123,7 +124,7 @@ class Forming:
         if nearest and nearest[0].pattern is not Pattern.AUDIENCE and nearest[1] >= math.log(MODEL.majority):
             group = nearest[0].id
             margins.append(nearest[1] - math.log(MODEL.odds))
-        elif ties and look == Look.RANK and (burst := trials.burst()):
+        elif ties and check == Check.RANK and (burst := trials.burst()):
             margins.append(burst[0] - self._bar())
         return partners_record(self._timelines, trials, ties, group, max(margins)) if margins else None
 
@@ -177,7 +178,7 @@ class Forming:
             scale = median_high(tie.scale for tie in circle)
             self._bring(self._new_group(account, now, scale, odds), account, circle, now)
         elif circle and max(odds, circle[0].evidence) > 0:
-            shortfall = "Two accounts are not a group." if proven else "Like taste and chance could explain it."
+            shortfall = "Two accounts are not a group." if proven else "Shared interests and chance could explain it."
             rows, evidence = [row for tie in circle for row in tie.met], circle[0].evidence + math.log(len(circle))
             self._misses.offer(accounts, rows, evidence, circle_reason(trials, circle), shortfall)
 
@@ -197,7 +198,7 @@ class Forming:
         if taken and (largest := taken.most_common(1)[0])[1] >= enough:
             group = membership.groups.rows[largest[0]]
         elif len(free) >= enough:
-            group = self._new_group(free[0], now, MODEL.sitting_seconds, math.log(len(free)))
+            group = self._new_group(free[0], now, MODEL.occasion_seconds, math.log(len(free)))
         else:
             return
         for account in free:

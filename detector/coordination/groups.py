@@ -13,12 +13,12 @@ from detector.coordination.actions import Action
 from detector.coordination.coverage import coverage, shortened_horizon
 from detector.coordination.formation import Forming
 from detector.coordination.leads import Publisher
-from detector.coordination.looks import Looks
 from detector.coordination.membership import Group, Membership
 from detector.coordination.model import MODEL
 from detector.coordination.options import CoordinationOptions
 from detector.coordination.posts import SharedPost, SharedPosts
 from detector.coordination.rankings import NearMisses
+from detector.coordination.schedule import Schedule
 from detector.coordination.ticks import TICK_SECONDS, Batch, Ticks, tick_of
 from detector.coordination.timelines import Row, Timelines
 from detector.coordination.upgrade import from_v2, with_shared_posts
@@ -37,11 +37,11 @@ class Grouping(TableOperator):
     def __init__(self, options: CoordinationOptions, tables: Tables | None = None) -> None:
         super().__init__(tables)
         self._options, tables = options, self.tables
-        self._ticks, self._looks, self._timelines = Ticks(tables), Looks(tables), Timelines(tables)
+        self._ticks, self._schedule, self._timelines = Ticks(tables), Schedule(tables), Timelines(tables)
         self._posts: SharedPosts = Table(tables, "shared posts", SharedPost, max(options.max_acts // 4, 1))
         self._membership = membership = Membership(tables, self._timelines)
         self._misses = NearMisses(tables, self._timelines)
-        self._forming = Forming(tables, membership, self._posts, self._looks, self._misses, options)
+        self._forming = Forming(tables, membership, self._posts, self._schedule, self._misses, options)
         self._publisher = Publisher(tables, membership, self._posts, self._misses, options)
 
     @property
@@ -65,7 +65,7 @@ class Grouping(TableOperator):
     def on_end(self) -> Iterator[Output]:
         yield from self.on_time(math.inf)
         if self._forming.texts:  # Those that were waiting for later acts.
-            self._forming.look_at_texts(self._ticks.closed, ended=True)
+            self._forming.check_texts(self._ticks.closed, ended=True)
             yield from self._tick(self._ticks.closed + TICK_SECONDS)
             yield from self.on_time(math.inf)
 
@@ -91,7 +91,7 @@ class Grouping(TableOperator):
 
     def restore(self, released: Iterable[bytes] = ()) -> None:
         super().restore(map(with_shared_posts, from_v2(released)))
-        for part in (self._timelines, self._membership, self._looks, self._publisher, self._publisher.standing):
+        for part in (self._timelines, self._membership, self._schedule, self._publisher, self._publisher.standing):
             part.reindex()
 
     def _erase(self, id_: str) -> list[CoordinationAlert]:
@@ -103,7 +103,7 @@ class Grouping(TableOperator):
 
     def _next_tick(self) -> float:
         return min(
-            self._ticks.first, max(min(self._looks.first, self._publisher.first), self._ticks.closed + TICK_SECONDS)
+            self._ticks.first, max(min(self._schedule.first, self._publisher.first), self._ticks.closed + TICK_SECONDS)
         )
 
     def _tick(self, now: float) -> list[Output]:
@@ -114,11 +114,11 @@ class Grouping(TableOperator):
                 self._forget(gone, oldest)
             self._take_in(actions, now)
         self._forming.place(now)
-        if self._looks.first <= now:
-            out += self._forming.look_at_accounts(now)
+        if self._schedule.first <= now:
+            out += self._forming.check_accounts(now)
             self._forming.place(now)
         if self._membership.changed or self._publisher.first <= now:
-            out += self._publisher.news(now, settled=self._looks.first > now)
+            out += self._publisher.news(now, settled=self._schedule.first > now)
             self._forming.place(now)  # A merger makes pushes, and no work may be left over that a save would miss.
         if self._misses.news:
             out += self._misses.news
@@ -136,12 +136,12 @@ class Grouping(TableOperator):
     def _take_in(self, actions: list[Action], now: float) -> None:
         timelines, membership = self._timelines, self._membership
         members, by_account = membership.members.rows, timelines.by_account
-        told: list[Action] = []
+        written: list[Action] = []
         quoted: set[str] = set()
         tags: dict[tuple[str, float], None] = {}  # With each minute of their use, since old acts can come at once.
         for action in actions:
             if action.signal == "post":
-                told.append(action)
+                written.append(action)
                 continue
             if (row := timelines.add(action)) is None:
                 continue
@@ -149,28 +149,28 @@ class Grouping(TableOperator):
             if member := members.get(row.account):
                 membership.note(row, member)
             if len(own) > 1:
-                self._looks.after(row, own, member is not None, self._options.min_pushes)
+                self._schedule.after(row, own, member is not None, self._options.min_pushes)
             else:
-                self._looks.after_first(row, timelines.by_target[row.key])
+                self._schedule.after_first(row, timelines.by_target[row.key])
             if action.signal == "text":
                 copies = timelines.by_target[row.key]
                 if copies.count(row.time - MODEL.common_reach_seconds, row.time) <= QUOTED_COPIES:
                     quoted.add(row.id)
-                if row.precision > MODEL.sitting_seconds:  # A day's copies all bear one time, and show no burst.
+                if row.precision > MODEL.occasion_seconds:  # A day's copies all bear one time, and show no burst.
                     continue
                 if action.length >= MODEL.long_text_pairs and len(copies.rows) >= MODEL.many_accounts:
                     self._forming.note_text(action.key, row.time)
                 tags.update(dict.fromkeys((tag, tick_of(row.time)) for tag in row.tags))
-        if told:
-            self._note_posts(told, quoted)
+        if written:
+            self._note_posts(written, quoted)
         for tag, minute in tags:
-            self._forming.look_at_tag(tag, minute, now)
+            self._forming.check_tag(tag, minute, now)
         if self._forming.texts:
-            self._forming.look_at_texts(now)
+            self._forming.check_texts(now)
 
-    def _note_posts(self, told: list[Action], quoted: set[str]) -> None:
+    def _note_posts(self, written: list[Action], quoted: set[str]) -> None:
         by_target, posts = self._timelines.by_target, self._posts
-        for action in told:
+        for action in written:
             id_, known = action.id, posts.get(action.id)
             if known and known.time and not action.time:
                 continue  # What a repost says of a post is second best.

@@ -6,13 +6,14 @@ import math
 from detector.coordination.audiences import audience_of
 from detector.coordination.last_alerts import StandingAlerts
 from detector.coordination.membership import MIN_ACCOUNTS, Group, Membership, Run
-from detector.coordination.model import DAY, MODEL
+from detector.coordination.model import MODEL
 from detector.coordination.options import CoordinationOptions
 from detector.coordination.posts import SharedPosts
 from detector.coordination.rankings import NearMisses
 from detector.coordination.reports import act_record, cleared_alert, group_alert, latest_runs
 from detector.coordination.ticks import TICK_SECONDS, tick_of
 from detector.coordination.timelines import Row
+from detector.durations import DAY
 from detector.flow.tables import Tables
 from detector.records.alerts import Act, CoordinationAlert, Pattern
 from detector.records.base import stable_id

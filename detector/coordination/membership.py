@@ -31,7 +31,7 @@ class Group(msgspec.Struct, kw_only=True):
     latest: float = 0.0
     gap: float  # The longest pause within one of its pushes, in seconds.
     evidence: float = 0.0  # The log odds on which it was founded.
-    pasted: bool = False  # It met a rule of `pasting`, for which one push is enough.
+    pasted: bool = False  # It met a rule of `pastes`, for which one push is enough.
     launched: str | None = None  # The hashtag that it launched.
     pattern: Pattern = Pattern.UNKNOWN
     push_count: int = 0
@@ -276,7 +276,7 @@ def _run_order(run: Run) -> str:
 
 
 def _longest(gap: float) -> float:
-    return max(MODEL.flank * gap, MODEL.sitting_seconds)
+    return max(MODEL.flank * gap, MODEL.occasion_seconds)
 
 
 def _chains(rows: list[Row], gap: float, longest: float = float("inf")) -> list[list[Row]]:

@@ -6,22 +6,21 @@ set's result with the values that the other sets pick. The rest are our judgemen
 
 import msgspec
 
-HOUR = 3_600
-DAY = 86_400
+from detector.durations import HOUR
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True):
     # What counts as the same target.
     short_text_bytes: int = 25  # Anything shorter is a greeting or a cheer, which strangers write at the same moment.
     similar_text: float = 0.5  # The share of word pairs that two copies of a text have in common.
-    sitting_seconds: float = 900  # Pushes this close are one occasion, and posts this close were written together.
+    occasion_seconds: float = 900  # Pushes this close are one occasion, and posts this close were written together.
 
     # Chance: see `evidence`.
     scales: tuple[float, ...] = (10, 30, 90, 270, 810, 2_430)  # Seconds. Each window is compared with the next.
     common_reach_seconds: float = 270  # The widest scale for hashtags and deletions, of which any hour has many.
     around_seconds: float = 3 * HOUR  # "The hours around" an act, on each side.
     usual_gap_seconds: float = 1_800  # The median gap between two strangers' acts on one target. Chosen.
-    taste: float = 0.2  # The share of an account's targets that one of like mind acts on too. Chosen.
+    overlap: float = 0.2  # The share of an account's targets that one of like mind acts on too. Chosen.
     prior_acts: float = 5  # How many observed acts each of those two is worth.
 
     # Evidence.
@@ -41,7 +40,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     late_crew: float = 0.01
     same_order: float = 0.6  # The share of pairs who come in the same order twice, since some people are quicker.
 
-    # Accounts that are used once: see `pasting`.
+    # Accounts that are used once: see `pastes`.
     many_accounts: int = 20  # Within an hour.
     long_text_pairs: int = 6  # Of neighbouring words. Strangers do write the same slogan.
     bank_texts: int = 4  # Fewer may be the headlines of one story.

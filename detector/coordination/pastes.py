@@ -6,8 +6,9 @@ Nobody recurs here, so the push itself has to be the evidence. These are rules, 
 from collections import Counter
 
 from detector.coordination.audiences import trailing
-from detector.coordination.model import DAY, HOUR, MODEL
+from detector.coordination.model import MODEL
 from detector.coordination.timelines import Row, Timeline, Timelines
+from detector.durations import DAY, HOUR
 
 
 def pasted_by_many(timeline: Timeline, now: float) -> tuple[list[Row], float | None]:

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from detector.coordination.actions import Action, post_behind
 from detector.coordination.coverage import FORGOTTEN
-from detector.coordination.model import DAY, HOUR, MODEL
+from detector.coordination.model import MODEL
 from detector.coordination.options import CoordinationOptions
 from detector.coordination.sketches import Sketch, similar
 from detector.coordination.spill import Spilling
 from detector.coordination.ticks import Batch, Ticks, batches, tick_of
 from detector.coordination.upgrade import from_v2
+from detector.durations import DAY, HOUR
 from detector.flow.table import TableOperator
 from detector.flow.tables import Tables
 from detector.records.base import stable_id
@@ -25,7 +26,7 @@ from detector.records.base import stable_id
 MAX_VARIANTS = 8  # Different texts under one hash.
 
 
-class Post(msgspec.Struct, gc=False, array_like=True):
+class KnownPost(msgspec.Struct, gc=False, array_like=True):
     heard: float
     action: Action | None
     deleted: bool = False
@@ -49,7 +50,7 @@ class Targets(TableOperator):
         self._options, self._ticks = options, Ticks(self.tables)
         in_memory = options.max_acts if tables is None else tables.cache_items // 2
         tables = self.tables
-        self._posts: Spilling[Post] = Spilling(tables, "posts", Post, options.max_acts, in_memory)
+        self._posts: Spilling[KnownPost] = Spilling(tables, "posts", KnownPost, options.max_acts, in_memory)
         self._targets: Spilling[Target] = Spilling(tables, "targets", Target, options.max_acts, in_memory)
         self._texts: Spilling[Variants] = Spilling(tables, "texts", Variants, options.max_acts, in_memory)
         self._all = (self._posts, self._targets, self._texts)
@@ -128,7 +129,7 @@ class Targets(TableOperator):
             passed.append(bare)
         return passed
 
-    def _post(self, id_: str) -> Post | None:
+    def _post(self, id_: str) -> KnownPost | None:
         post = self._posts.get(id_)
         return post if post and post.heard >= self._oldest else None
 
@@ -136,7 +137,7 @@ class Targets(TableOperator):
         known = self._post(action.id)
         if known and known.action:
             return
-        self._posts.recent.put(action.id, Post(tick, action, known is not None))
+        self._posts.recent.put(action.id, KnownPost(tick, action, known is not None))
         # The words of a text go on in case it is a copy, which only the next stage can tell.
         if action.sketch or self._is_shared(action.id):
             passed.append(action)
@@ -160,7 +161,7 @@ class Targets(TableOperator):
             return []
         closed = self._ticks.closed if self._ticks.closed > -math.inf else erasure.time
         heard = post.heard if post else min(max(erasure.time, closed), closed + self._options.horizon_seconds)
-        self._posts.overwrite(erasure.id, Post(heard, action and replace(action, words=None), True))
+        self._posts.overwrite(erasure.id, KnownPost(heard, action and replace(action, words=None), True))
         return [Batch(0.0, [erasure])]
 
     def _deletion(self, action: Action) -> Action | None:
@@ -168,7 +169,7 @@ class Targets(TableOperator):
         if post is None or (written := post.action) is None:
             return None
         # Deletions share a target if their posts were written in the same quarter of an hour.
-        posted = str(int(written.time // MODEL.sitting_seconds))
+        posted = str(int(written.time // MODEL.occasion_seconds))
         author = replace(action, account=written.account, handle=written.handle)
         return replace(author, key=posted, cascade=written.cascade, tags=written.tags)
 

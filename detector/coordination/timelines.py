@@ -10,7 +10,8 @@ from operator import attrgetter
 import msgspec
 
 from detector.coordination.actions import Action
-from detector.coordination.model import HOUR, MODEL
+from detector.coordination.model import MODEL
+from detector.durations import HOUR
 from detector.flow.tables import Tables
 
 MAX_LOOK_BACK = 200  # For an act that repeats another.
@@ -247,8 +248,8 @@ def rows_between(own: list[Row], start: float, end: float) -> list[Row]:
 
 
 def _repeats(own: list[Row], key: TargetKey, action: Action) -> bool:
-    """A repost and a quote of one post, or two replies to it, are one act in a sitting."""
-    reach = MODEL.sitting_seconds if key[0] in ("repost", "reply") else MODEL.reaction_seconds
+    """A repost and a quote of one post, or two replies to it, are one act on one occasion."""
+    reach = MODEL.occasion_seconds if key[0] in ("repost", "reply") else MODEL.reaction_seconds
     if own[-1].time < action.time - reach:
         return False
     for row in rows_between(own, action.time - reach, action.time + reach)[-MAX_LOOK_BACK:]:

@@ -35,7 +35,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
 
     alert: CascadeAlert
     parts: dict[str, float] = {}
-    voices: tuple[str, ...] = ()  # The events that its reasoning may quote.
+    worded: tuple[str, ...] = msgspec.field(default=(), name="voices")  # The events that its reasoning may quote.
 
 
 class Standing(msgspec.Struct, omit_defaults=True):
@@ -126,12 +126,12 @@ class Alerting(TableOperator):
         """A post can be deleted while its snapshot waits for the judge."""
         if not self._deleted:
             return snapshot, verdict
-        gone = self._gone(snapshot.id, snapshot.voices, verdict)
+        gone = self._gone(snapshot.id, snapshot.worded, verdict)
         return snapshot.without(gone), verdict.without(gone)
 
-    def _gone(self, snapshot: str, voices: tuple[str, ...], record: Verdict | CascadeAlert) -> Container[str]:
+    def _gone(self, snapshot: str, worded: tuple[str, ...], record: Verdict | CascadeAlert) -> Container[str]:
         """The deleted events that a record may hold, with its snapshot's id if a model may have quoted one."""
-        spoken = {id_ for id_ in voices if id_ in self._deleted}
+        spoken = {id_ for id_ in worded if id_ in self._deleted}
         examples = {example.id for example in record.examples if example.id in self._deleted}
         return spoken | examples | ({snapshot} if spoken else set())
 
@@ -140,8 +140,8 @@ class Alerting(TableOperator):
             if finding is None:
                 return None
             alert = finding.alert
-            voices = (cascade, *(node.id for node in alert.first_movers if node.text), *finding.voices)
-            return replace(finding, alert=alert.without(self._gone(alert.snapshot, voices, alert)))
+            worded = (cascade, *(node.id for node in alert.first_movers if node.text), *finding.worded)
+            return replace(finding, alert=alert.without(self._gone(alert.snapshot, worded, alert)))
 
         if queue := self.unsettled.get(cascade):
             self.unsettled.put(cascade, [Held(*self.without_deleted(h.snapshot, h.verdict), h.since) for h in queue])
@@ -224,7 +224,7 @@ def next_alert(previous: CascadeAlert | None, snapshot: Snapshot, verdict: Verdi
 
 def _next_finding(previous: Finding | None, snapshot: Snapshot, verdict: Verdict) -> Finding | None:
     alert = next_alert(previous.alert if previous else None, snapshot, verdict)
-    return Finding(alert, verdict.parts, snapshot.voices if alert.model_reasoning else ()) if alert else None
+    return Finding(alert, verdict.parts, snapshot.worded if alert.model_reasoning else ()) if alert else None
 
 
 def _verdict_behind(finding: Finding) -> Verdict:

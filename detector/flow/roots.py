@@ -93,7 +93,7 @@ class Placed(msgspec.Struct, omit_defaults=True):
         return [by_id, *(cls(event=event) for event in events if event.kind not in plain)]
 
 
-class Stray(msgspec.Struct):
+class Orphan(msgspec.Struct):
     """An event that names no root."""
 
     event: Event
@@ -103,7 +103,7 @@ class Stray(msgspec.Struct):
 class Roots(TableOperator):
     """Places the events of a stream that is read in several partitions, in which a child can overtake its parent.
 
-    A stray whose parent is unknown waits until the time has passed its arrival, by when all that came before it has
+    An orphan whose parent is unknown waits until the time has passed its arrival, by when all that came before it has
     been seen.
     """
 
@@ -133,7 +133,7 @@ class Roots(TableOperator):
         self._note_all([event for event in placed if is_rooted(event)])
         return placed
 
-    def on_item(self, item: Placed | Stray) -> Iterator[Event]:
+    def on_item(self, item: Placed | Orphan) -> Iterator[Event]:
         if isinstance(item, Placed):
             yield from self._and_consequences(self._note(item))
         elif is_rooted((placed := place(item.event, self))[-1]):

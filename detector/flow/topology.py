@@ -28,7 +28,7 @@ from detector.flow.grow import Growing
 from detector.flow.incidents import Pushed, pushes_of
 from detector.flow.judge import Judging
 from detector.flow.operator import Operator
-from detector.flow.roots import Placed, Roots, Stray
+from detector.flow.roots import Orphan, Placed, Roots
 from detector.flow.tables import Tables
 from detector.judges.none import NoJudge
 from detector.records.alerts import Act, CascadeAlert, CoordinationAlert
@@ -83,8 +83,8 @@ ROOTS = Step(
     "roots",
     "grow",
     lambda options: Roots(options.tables),
-    takes={Placed: None, Stray: None},
-    items={"placed": Placed, "stray": Stray},
+    takes={Placed: None, Orphan: None},
+    items={"placed": Placed, "stray": Orphan},
 )
 GROW = Step(
     "grow",

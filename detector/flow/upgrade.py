@@ -31,7 +31,7 @@ class Piece(msgspec.Struct, array_like=True, gc=False):
     age_passed: float
     judged_size: int
     lag: float
-    echo: str | None = None
+    root_copy: str | None = None
 
 
 class Segment(msgspec.Struct):
@@ -59,5 +59,5 @@ def grown(segments: Iterable[bytes]) -> tuple[float, list[Cascade], list[dict[st
                 cascade.delete(id_)
             cascade.earliest, cascade.active, cascade.heard = piece.earliest, piece.active, piece.active + piece.lag
             cascade.age_passed, cascade.judged_size = piece.age_passed, piece.judged_size
-            cascade.lag, cascade.echo = piece.lag, piece.echo
+            cascade.lag, cascade.root_copy = piece.lag, piece.root_copy
     return now, list(cascades.values()), follows

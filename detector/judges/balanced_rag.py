@@ -11,8 +11,8 @@ import msgspec
 
 from detector.judges.budget import SPENT
 from detector.judges.llm import injection
+from detector.judges.llm.choice import find_decision
 from detector.judges.llm.protocol import PARSED_ANSWER, TOKEN_PROBABILITIES, Answer, Llm, Prompt, total_usage
-from detector.judges.llm.reading import find_decision
 from detector.judges.prompts import FAKE, REAL, Wording, decision_prompt, verdict_prompt
 from detector.records.examples import ExampleSource, Neighbour, Retrieval
 from detector.records.snapshots import Snapshot

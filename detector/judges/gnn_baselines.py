@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from detector.judges.virtual_node.fitting import LabelledGraph, fit, require_both_labels
+from detector.judges.virtual_node.fit import LabelledGraph, fit, require_both_labels
 from detector.judges.virtual_node.graphs import Backbone, Graph, Head, Shape, text_graphs
 from detector.judges.virtual_node.subchains import sample_nodes
 from detector.records.examples import Encoder, Labelled
@@ -21,14 +21,14 @@ HIDDEN = 32
 
 class GnnBaseline:
     def __init__(
-        self, backbone: Backbone, labelled: Sequence[Labelled], encoder: Encoder, seed: int = 0, voices: int = 64
+        self, backbone: Backbone, labelled: Sequence[Labelled], encoder: Encoder, seed: int = 0, most_worded: int = 64
     ) -> None:
-        """Fits at once, on every stage. A tree is read up to its first `voices` nodes with words."""
+        """Fits at once, on every stage. A tree is read up to its first `most_worded` nodes with words."""
         require_both_labels(labelled)
-        self._name, self._encoder, self._voices = str(backbone), encoder, voices
+        self._name, self._encoder, self._most_worded = str(backbone), encoder, most_worded
         # A cascade that did not grow between two stages counts once.
         cuts = {
-            (cascade.id, cascade.label, len(sample_nodes(snapshot, voices))): snapshot
+            (cascade.id, cascade.label, len(sample_nodes(snapshot, most_worded))): snapshot
             for cascade in labelled
             for snapshot in cascade.stages.values()
         }
@@ -47,7 +47,7 @@ class GnnBaseline:
             yield verdict_on(snapshot, self._name, score, versions={"encoder": self._encoder.name})
 
     def _graphs(self, snapshots: Sequence[Snapshot]) -> list[Graph]:
-        trees = [sample_nodes(snapshot, self._voices) for snapshot in snapshots]
+        trees = [sample_nodes(snapshot, self._most_worded) for snapshot in snapshots]
         return [
             graph._replace(vectors=np.hstack([graph.vectors, np.array(list(map(_account, nodes)), np.float32)]))
             for nodes, graph in zip(trees, text_graphs(trees, self._encoder), strict=True)

@@ -167,7 +167,7 @@ class Partner(msgspec.Struct, frozen=True, gc=False):
     shared: int  # Of the account's `acts`, those whose target this one acted on too, at any time.
     together: int  # Of those, the ones that it came within `seconds` of.
     seconds: float
-    evidence: float  # The log odds of an arrangement against like taste. Each 2.3 is a factor of ten.
+    evidence: float  # The log odds of an arrangement against shared interests. Each 2.3 is a factor of ten.
 
 
 class Partners(msgspec.Struct, frozen=True, kw_only=True, gc=False):

@@ -72,7 +72,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
         return (self.time - self.started).total_seconds()
 
     @property
-    def voices(self) -> tuple[str, ...]:
+    def worded(self) -> tuple[str, ...]:
         """The ids of the events whose words a judge may have read, and a model may quote."""
         return tuple(node.id for node in self.nodes if node.text or node.kind is not Kind.REPOST)
 

@@ -18,7 +18,7 @@ from detector.errors import TurfwatchError
 from detector.records.base import utc
 from detector.records.examples import Encoder
 from index.entailment import claim_entailment
-from index.factchecks.ranking import Ranker, Signals, shipped_weights
+from index.factchecks.ranker import Ranker, Signals, shipped_weights
 from index.factchecks.store import Check, CheckStore, halves
 
 log = logging.getLogger(__name__)

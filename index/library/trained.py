@@ -8,11 +8,11 @@ import msgspec
 
 from detector.errors import TurfwatchError
 from detector.judges.virtual_node import prompts
-from detector.judges.virtual_node.fitting import Fit, LabelledGraph, fit, validation_loss
+from detector.judges.virtual_node.fit import Fit, LabelledGraph, fit, validation_loss
 from detector.judges.virtual_node.graphs import Shape
 from detector.judges.virtual_node.manifest import FOLDER, FORMAT, MANIFEST, RETRAIN, WEIGHTS, Manifest
 from detector.judges.virtual_node.model import Model, digest, pack, unpack
-from detector.judges.virtual_node.training import Fitter
+from detector.judges.virtual_node.trainer import Fitter
 from detector.records.base import encode
 from index.files import write_whole
 

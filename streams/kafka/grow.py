@@ -16,7 +16,7 @@ from typing import Any, cast
 from aiokafka import ConsumerRecord
 
 from detector.flow.grow import Growing
-from detector.flow.roots import Placed, Stray, is_rooted
+from detector.flow.roots import Orphan, Placed, is_rooted
 from detector.flow.topology import GROW, ROOTS, FlowOptions
 from detector.records.events import BadEvent, Event, decode_event
 from streams import metrics
@@ -133,7 +133,7 @@ class Grow(StatefulStage):
         if rooted and (event.cascade in self._plain.grower.open or self._is_home(event.cascade)):
             return True
         moved = again or arrived > self._relayed_since
-        self._outbox.put(forwarded(event, arrived, moved) if rooted else Stray(event, arrived + DETOUR_SECONDS))
+        self._outbox.put(forwarded(event, arrived, moved) if rooted else Orphan(event, arrived + DETOUR_SECONDS))
         self._tick_after = time.time() + DETOUR_SECONDS
         return False
 

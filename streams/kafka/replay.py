@@ -31,7 +31,7 @@ def replay(
     dump = blake2b(b"".join([str(count).encode(), *map(encode_event, first)]), digest_size=6).hexdigest()
     run = Run(dump, time.time_ns() // 1_000_000)
     headers, partitions = run.headers(), publisher.partitions
-    told: list[set[str]] = [set() for _ in range(partitions)]
+    has_follows: list[set[str]] = [set() for _ in range(partitions)]
     sent, last = 0, 0.0
 
     def everywhere(control: Control) -> list[Outgoing]:
@@ -44,8 +44,11 @@ def replay(
             last = max(last, event.time)
             kind, key, value, _, _ = outgoing(event)
             records.append(Outgoing(kind, key, value, headers))
-            if event.author in follows and event.author not in told[place := partition_of(event.cascade, partitions)]:
-                told[place].add(event.author)
+            if (
+                event.author in follows
+                and event.author not in has_follows[place := partition_of(event.cascade, partitions)]
+            ):
+                has_follows[place].add(event.author)
                 authors[place].append(event.author)
         edges = [control_record(e, place, run) for place in range(partitions) for e in _edges(authors[place], follows)]
         publisher.send([*edges, *records, *([] if now is None else everywhere(Tick(time=now)))])

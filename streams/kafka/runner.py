@@ -57,7 +57,7 @@ class _Partition:
     offsets: dict[TopicPartition, int]  # The next to read in each source.
     saved: dict[TopicPartition, int]
     committed: dict[TopicPartition, int] | None = None
-    told: float = 0.0  # The last time by which it was told that it had caught up.
+    caught_up: float = 0.0  # The last time by which it was told that it had caught up.
     mid_step: bool = False  # Its state matches no offset, or is ahead of its outputs, so it cannot be saved.
 
     def save(self) -> dict[str, bytes]:
@@ -215,8 +215,8 @@ class Runner:
             source, caught_up = TopicPartition(self.job.source, number), None
             if term == self._term and not held.mid_step:
                 held.offsets |= {place: max(offset, passed.get(place, 0)) for place, offset in held.offsets.items()}
-            if asked > held.told + HEARTBEAT_SECONDS and held.offsets[source] >= ends.get(source, math.inf):
-                held.told = caught_up = asked
+            if asked > held.caught_up + HEARTBEAT_SECONDS and held.offsets[source] >= ends.get(source, math.inf):
+                held.caught_up = caught_up = asked
             outputs += held.stage.idle(caught_up)
         return outputs
 

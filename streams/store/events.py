@@ -114,7 +114,7 @@ def erase(db: Connection, deleted: Collection[str]) -> set[str]:
     """Take the words out of these events, and out of the reposts that copy them. Gives their cascades."""
     places = column(db, "SELECT place FROM json_each(?) CROSS JOIN events ON events.id = value", (as_json(deleted),))
     for id_ in deleted:
-        places += column(db, "SELECT rowid FROM terms WHERE terms MATCH ?", (terms.echo(id_),))
+        places += column(db, "SELECT rowid FROM terms WHERE terms MATCH ?", (terms.copy_of(id_),))
     rows = db.execute(
         "SELECT place, body FROM events WHERE place IN (SELECT value FROM json_each(?))", (as_json(places),)
     )

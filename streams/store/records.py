@@ -95,7 +95,7 @@ class _Asked(list[str]):
 def quotes(record: Any) -> list[str]:
     """The events whose words a record may hold: those that its `without` asks about."""
     if isinstance(record, Snapshot):  # A model's reasoning about it may quote words that it has lost since.
-        return [record.cascade, *record.voices]
+        return [record.cascade, *record.worded]
     asked = _Asked()
     if hasattr(record, "without"):
         record.without(asked)

@@ -59,7 +59,7 @@ def terms_of(event: Event) -> str:
     if event.url:
         terms.append(link(event.url))
     if event.kind is Kind.REPOST and (event.text or event.links or event.tags or event.media):
-        terms += (echo(copied) for copied in dict.fromkeys((event.root, event.parent)) if copied)
+        terms += (copy_of(copied) for copied in dict.fromkeys((event.root, event.parent)) if copied)
     if event.text:
         terms += map(mention, _MENTION.findall(event.text)) if "@" in event.text else ()
         terms.append(words(LINK.sub(" ", event.text)))
@@ -82,9 +82,9 @@ def link(url: str) -> str:
     return hashed(f"link {plain_link(url) or url}")
 
 
-def echo(event: str) -> str:
+def copy_of(event: str) -> str:
     """Finds the reposts that hold a copy of an event's words."""
-    return hashed(f"echo {event}")
+    return hashed(f"copy of {event}")
 
 
 @lru_cache(maxsize=4_096)

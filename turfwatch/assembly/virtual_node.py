@@ -12,7 +12,7 @@ from detector.judges.virtual_node.judge import VirtualNode
 from detector.judges.virtual_node.manifest import FOLDER, Manifest
 from detector.judges.virtual_node.model import Model
 from detector.judges.virtual_node.subchains import Caps, SubchainScorer
-from detector.judges.virtual_node.training import Progress, Recipe, train
+from detector.judges.virtual_node.trainer import Progress, Recipe, train
 from detector.records.examples import Encoder, Labelled
 from index.encoder import VECTOR_CACHE, SentenceEncoder
 from index.library.knowledge import KnowledgeBase, open_knowledge

@@ -57,8 +57,8 @@ def _show_counts(summary: Summary) -> None:
     if summary.news is not None:
         kinds = {"Claims": "claims", "Groups": "groups", "Cascades with an alert": "alerts"}
         changed = {name: (counts[f"new_{key}"], counts[f"grown_{key}"]) for name, key in kinds.items()}
-        told = (f"{name}: {new:,} new, {grown:,} grown." for name, (new, grown) in changed.items() if new or grown)
-        out.print(" ".join([f"Since the last scan: {counts['new_events']:,} new events.", *told]))
+        changes = (f"{name}: {new:,} new, {grown:,} grown." for name, (new, grown) in changed.items() if new or grown)
+        out.print(" ".join([f"Since the last scan: {counts['new_events']:,} new events.", *changes]))
     if counts["alerts"] or counts["leads"]:
         out.print("An alert is a lead to check, not an accusation.")
 

@@ -17,11 +17,11 @@ from streams.store import records
 from turfwatch.console import search
 from turfwatch.console.cases import Ranking
 from turfwatch.console.findings import Cases, most_urgent
+from turfwatch.console.phrases import name
 from turfwatch.console.search import REPOSTS, Where, all_of
 from turfwatch.console.store import claims
 from turfwatch.console.store.posts import post
 from turfwatch.console.tally import ranked
-from turfwatch.console.wording import name
 
 
 class Account(msgspec.Struct, frozen=True, kw_only=True):

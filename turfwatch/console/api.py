@@ -191,8 +191,8 @@ def _claim(console: Console, case: Case, page: slice) -> dict[str, object]:
     with console.reading() as db:
         found = dossier(db, case, {})
         posts = [claim_post(db, one) for one in placed(db, case.brief.id)[page]]
-    told = {"brief": case.brief, "claim": found.claim, "posts": posts, "groups": found.case.related}
-    return told | {"history": case.history, "merged_into": found.successor and found.successor.id}
+    shown = {"brief": case.brief, "claim": found.claim, "posts": posts, "groups": found.case.related}
+    return shown | {"history": case.history, "merged_into": found.successor and found.successor.id}
 
 
 @router.post("/cases/{id_}/actions")

@@ -19,12 +19,12 @@ from streams.store import events
 from turfwatch.console import lists, overview, queries, search
 from turfwatch.console.cases import Brief, Dossier, Incident, Post, Pushed, Standing
 from turfwatch.console.dossiers import claim_post, dossier, summary
-from turfwatch.console.store import listing
+from turfwatch.console.phrases import counted, moment
+from turfwatch.console.store import list_rows
 from turfwatch.console.store.claims import placed
 from turfwatch.console.store.database import recall, remember
 from turfwatch.console.store.posts import post
 from turfwatch.console.views import Anchors, render_markdown, render_standalone
-from turfwatch.console.wording import counted, moment
 
 Format = Literal["html", "md"]
 
@@ -173,7 +173,7 @@ def _may_name(db: Connection, account: str) -> bool:
 
 def _nameless(db: Connection, case: Brief) -> Brief:
     """A claim keeps its words, if they may be shown."""
-    record = listing.subject(db, case.id)
+    record = list_rows.subject(db, case.id)
     source = getattr(record, "text_event", None)
     return replace(case, names=(), text=case.text if not source or _may_show(db, source) else None)
 

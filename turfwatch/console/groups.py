@@ -18,9 +18,9 @@ from detector.records.alerts import CoordinationAlert, Push
 from detector.records.base import utc
 from streams.store import events, terms
 from turfwatch.console.cases import Member, Post, Pushed, Ranking
+from turfwatch.console.phrases import name
 from turfwatch.console.store.posts import post
 from turfwatch.console.tally import ranked, whole_links
-from turfwatch.console.wording import name
 
 ALL_TIES_UP_TO = 500  # Accounts.
 _EXAMPLES = 3

@@ -13,9 +13,9 @@ from storage.sqlite import as_json, column
 from streams.store.terms import fold
 from turfwatch.console import queries, search
 from turfwatch.console.cases import Brief, Incident, Standing
+from turfwatch.console.phrases import name as account_name
 from turfwatch.console.search import Where, all_of, any_of
-from turfwatch.console.store import listing
-from turfwatch.console.wording import name as account_name
+from turfwatch.console.store import list_rows
 
 List = Literal["alerts", "claims", "cascades"]
 
@@ -181,8 +181,8 @@ def _found(db: Connection, lead: Brief, key: str, value: str, narrowed: _Narrowe
     if not (missing := [clause for clause in clauses if _position(shown, clause) is None]):
         return None, unseen
     for case in members:
-        record = listing.subject(db, case)
-        for text in (*(listing.searchable(db, case, record) if record else ()), *queries.notes(db, case)):
+        record = list_rows.subject(db, case)
+        for text in (*(list_rows.searchable(db, case, record) if record else ()), *queries.notes(db, case)):
             if (at := _position(text, missing[0])) is not None:
                 return _from(text, at), unseen
         for event in search.read(db, Where("place = ?", (narrowed.found.get(case),))):

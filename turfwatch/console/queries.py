@@ -18,9 +18,9 @@ from detector.text.tags import MAX_TAGS
 from storage.sqlite import column
 from streams.store import events, records
 from turfwatch.console.cases import Action, Brief, Case, ClaimBrief, Labelling, Post, Standing, Step, Usual
-from turfwatch.console.store import listing
+from turfwatch.console.phrases import name
+from turfwatch.console.store import list_rows
 from turfwatch.console.store.posts import post
-from turfwatch.console.wording import name
 
 USUAL_SAMPLE = 200
 MAX_RELATED = 20
@@ -41,16 +41,16 @@ _decode_course = msgspec.json.Decoder(_Course).decode
 
 def brief(db: Connection, id_: str) -> Brief | None:
     listed = db.execute("SELECT kind, open, max(size, posts), row FROM cases WHERE id = ?", (id_,)).fetchone()
-    if not listed or not (record := listing.subject(db, id_)):
+    if not listed or not (record := list_rows.subject(db, id_)):
         return None
     kind, is_open, size, row = listed
     former = records.is_former(db, id_)
     state = None if former or isinstance(record, Snapshot) else Standing.NEW if is_open else Standing.CLEARED
     fields = {"id": id_, "kind": kind, "size": size, "state": state, "time": record.time, "former": former}
-    if decided := listing.decision(db, id_):
+    if decided := list_rows.decision(db, id_):
         fields |= {"state": decided.standing, "decision": decided.number, "by": decided.analyst}
         fields["grown"] = max(size - decided.size, 0)
-    elif row not in (None, id_) and (decided := listing.decision(db, row)):
+    elif row not in (None, id_) and (decided := list_rows.decision(db, row)):
         fields |= {"state": decided.standing, "decision": decided.number, "by": decided.analyst, "through": row}
     if isinstance(record, Claim):
         return ClaimBrief(**fields, **_of_claim(db, record))
@@ -183,8 +183,8 @@ def case(db: Connection, id_: str, usual: tuple[Usual, ...] | None = None) -> Ca
 
 def _history(db: Connection, id_: str) -> tuple[Step, ...]:
     rows = db.execute(
-        f"{listing.WITH_MERGED} SELECT action, time, undone, correction, note, size, number, analyst, other, archived "
-        "FROM merged CROSS JOIN actions ON case_id = id ORDER BY number",
+        f"{list_rows.WITH_MERGED} SELECT action, time, undone, correction, note, size, number, analyst, other, "
+        "archived FROM merged CROSS JOIN actions ON case_id = id ORDER BY number",
         (id_,),
     )
     steps, names = [], ("note", "size", "number", "by", "other", "archived")
@@ -200,7 +200,7 @@ def _history(db: Connection, id_: str) -> tuple[Step, ...]:
 
 def notes(db: Connection, id_: str) -> list[str]:
     written = "SELECT note FROM merged CROSS JOIN actions ON case_id = id WHERE NOT undone AND note NOTNULL"
-    return column(db, f"{listing.WITH_MERGED} {written} ORDER BY number", (id_,))
+    return column(db, f"{list_rows.WITH_MERGED} {written} ORDER BY number", (id_,))
 
 
 def _related(db: Connection, found: Brief, alert: CascadeAlert | CoordinationAlert | None) -> list[str]:

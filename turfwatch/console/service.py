@@ -17,12 +17,12 @@ from storage.sqlite import transaction
 from turfwatch.console import lists, queries, triage
 from turfwatch.console.cases import Case, Standing
 from turfwatch.console.labels import Labeller
+from turfwatch.console.phrases import counted
 from turfwatch.console.sources.source import POLL_SECONDS, Feed, Source
 from turfwatch.console.store import histories
 from turfwatch.console.store.database import connect
 from turfwatch.console.store.folder import console_lock
 from turfwatch.console.webhook import Webhook
-from turfwatch.console.wording import counted
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,8 @@ from storage.sqlite import as_json, column
 from streams.store import events, records
 from turfwatch.console import search
 from turfwatch.console.cases import Action, Brief, Standing
-from turfwatch.console.store import claims, listing
-from turfwatch.console.wording import clip, standing
+from turfwatch.console.phrases import clip, standing
+from turfwatch.console.store import claims, list_rows
 
 _LABELS = {Standing.CONFIRMED: Label.SUSPECT, Standing.DISMISSED: Label.ORGANIC}
 
@@ -45,7 +45,7 @@ class Refused(TurfwatchError):
 
 
 class Contested(Refused):
-    def __init__(self, decided: listing.Decision, case: Brief) -> None:
+    def __init__(self, decided: list_rows.Decision, case: Brief) -> None:
         state = standing(decided.standing, "coordination" if case.through else case.kind).lower()
         done = "is watching" if decided.standing is Standing.WATCHING else f"has already {state}"
         super().__init__(
@@ -76,7 +76,7 @@ def act(db: Connection, case: Brief, request: Request) -> int:
             "ON CONFLICT DO UPDATE SET label = ?2, version = version + 1 WHERE label IS NOT ?2",
             (case.cascade, now),
         )
-    listing.refresh(db, [case.id])
+    list_rows.refresh(db, [case.id])
     return number
 
 
@@ -90,7 +90,7 @@ def track(db: Connection, sentence: str, by: str) -> tuple[str, int]:
 def awaited(db: Connection, id_: str) -> bool:
     """Whether an analyst has tracked or split off a claim of this id, which the detector has yet to count."""
     made = "(action = 'track' AND case_id = ?1 OR action = 'split' AND other = ?1) AND NOT undone"
-    return bool(db.execute(f"SELECT 1 FROM actions WHERE {made}", (id_,)).fetchone()) and not listing.subject(db, id_)
+    return bool(db.execute(f"SELECT 1 FROM actions WHERE {made}", (id_,)).fetchone()) and not list_rows.subject(db, id_)
 
 
 def _repeated(db: Connection, case: Brief, request: Request) -> int | None:
@@ -106,14 +106,14 @@ def _repeated(db: Connection, case: Brief, request: Request) -> int | None:
     if request.action in (Action.NOTE, Action.MERGE):  # The same note after another is meant.
         own = "SELECT max(number) FROM actions WHERE case_id = ? AND NOT undone AND analyst IS ?"
         return same if same == column(db, own, (case.id, request.by))[0] else None
-    decided = listing.decision(db, case.id)
+    decided = list_rows.decision(db, case.id)
     return same if decided and (same, case.size) == (decided.number, decided.size) else None
 
 
 def _warn(db: Connection, case: Brief, request: Request) -> None:
     """Nobody replaces unawares a colleague's decision, or one that was made since they looked."""
-    decided = listing.decision(db, case.through or case.id)
-    if request.seen is None or not decided or listing.STANDINGS.get(request.action) in (None, decided.standing):
+    decided = list_rows.decision(db, case.through or case.id)
+    if request.seen is None or not decided or list_rows.STANDINGS.get(request.action) in (None, decided.standing):
         return
     if request.overrule != decided.number and (decided.analyst != request.by or decided.number > request.seen):
         raise Contested(decided, case)
@@ -134,7 +134,7 @@ def _store(db: Connection, case: str, size: int, request: Request, correction: C
 def _undo(db: Connection, case: Brief, request: Request) -> int:
     """One's own action, or failing that one from before actions had names."""
     own = db.execute(
-        f"{listing.WITH_MERGED} SELECT number, action, other FROM merged CROSS JOIN actions ON case_id = id "
+        f"{list_rows.WITH_MERGED} SELECT number, action, other FROM merged CROSS JOIN actions ON case_id = id "
         "WHERE (analyst = ?2 OR analyst ISNULL) AND iif(?3 ISNULL, NOT undone, number = ?3) "
         "ORDER BY analyst ISNULL, number DESC LIMIT 1",
         (case.id, request.by, request.number),
@@ -146,7 +146,7 @@ def _undo(db: Connection, case: Brief, request: Request) -> int:
         since = "SELECT 1 FROM actions WHERE ? IN (case_id, other) AND number > ? AND NOT undone"
         if db.execute(since, (other, number)).fetchone():
             raise Refused("The claim that was split off has been worked on since. Undo that first.")
-    listing.refresh(db, column(db, "UPDATE actions SET undone = 1 WHERE number = ? RETURNING case_id", (number,)))
+    list_rows.refresh(db, column(db, "UPDATE actions SET undone = 1 WHERE number = ? RETURNING case_id", (number,)))
     return number
 
 
@@ -185,5 +185,5 @@ def _correction(request: Request, **fields: Any) -> Correction:
 
 
 def _label(db: Connection, case: str) -> Label | None:
-    decided = listing.decision(db, case)
+    decided = list_rows.decision(db, case)
     return _LABELS.get(decided.standing) if decided else None

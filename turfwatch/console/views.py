@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from detector.claims.records import Poster
 from detector.records.snapshots import Node
-from turfwatch.console import wording
+from turfwatch.console import phrases
 from turfwatch.console.cases import Brief, Case, Post
 from turfwatch.console.figures import spread
 from turfwatch.console.figures.group import draw_group
@@ -38,13 +38,13 @@ class Links:
     live = True
 
     def case(self, brief: Brief) -> str | None:
-        return wording.case_path(brief)
+        return phrases.case_path(brief)
 
     def cascade(self, cascade: str, case: str | None = None) -> str | None:
         return f"/cases/{quote(case, safe='')}" if case else self.look_up("post", cascade)
 
     def look_up(self, subject: str, query: str) -> str | None:
-        return None if query == wording.UNKNOWN_ACCOUNT else f"/{subject}?{urlencode({'q': query})}"
+        return None if query == phrases.UNKNOWN_ACCOUNT else f"/{subject}?{urlencode({'q': query})}"
 
 
 class Anchors(Links):
@@ -132,9 +132,9 @@ def _environment(finalize: Callable[[Any], Any] = _shown) -> Environment:
         auto_reload=False,
     )
     for filter_ in ("number", "counted", "score", "span", "moment", "window", "features", "feature_title", "clip"):
-        environment.filters[filter_] = getattr(wording, filter_)
+        environment.filters[filter_] = getattr(phrases, filter_)
     environment.filters.update(
-        headline=wording.headline,
+        headline=phrases.headline,
         file_name=lambda path: Path(path).name,
         link_target=lambda url: Markup(quote(url, safe="%/:?#@!$&*+,;=")),
     )
@@ -144,14 +144,14 @@ def _environment(finalize: Callable[[Any], Any] = _shown) -> Environment:
         draw_group=draw_group,
         draw_volume=draw_volume,
         UTC=UTC,
-        clock=wording.clock,
-        standing=wording.standing,
+        clock=phrases.clock,
+        standing=phrases.standing,
         spread=spread,
-        name=wording.name,
-        title=wording.title,
+        name=phrases.name,
+        title=phrases.title,
         weighed_replies=weighed_replies,
         pieces=pieces,
         by_post=by_post,
-        METHODS=wording.METHODS,
+        METHODS=phrases.METHODS,
     )
     return environment

@@ -21,10 +21,10 @@ from detector.retry_after import retry_after
 from storage.sqlite import column, transaction
 from turfwatch.console import lists
 from turfwatch.console.cases import Brief, Incident, Standing
+from turfwatch.console.phrases import case_path, clip, counted, standing, title
 from turfwatch.console.queries import is_public, largest_pushes, most_active
-from turfwatch.console.store import listing
+from turfwatch.console.store import list_rows
 from turfwatch.console.store.database import recall, remember
-from turfwatch.console.wording import case_path, clip, counted, standing, title
 
 PER_MESSAGE = {"generic": 100, "slack": 10}
 LONGEST_WAIT_SECONDS = 300
@@ -162,7 +162,7 @@ def _for_the_public(db: Connection, incident: Incident) -> Incident:
 
 def _drawn_on(db: Connection, lead: Brief) -> list[str | None]:
     """The posts whose words, ids or authors its line may show."""
-    record = listing.subject(db, lead.id)
+    record = list_rows.subject(db, lead.id)
     if isinstance(record, Claim):
         return [record.text_event, record.first_poster.event if record.first_poster else None]
     if isinstance(record, CoordinationAlert):

@@ -6,13 +6,12 @@ from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
+from detector.durations import DAY, HOUR
 from detector.records.events import Event, Kind
 from detector.records.verdicts import Label
 from turfwatch.demo import texts
 
 POLLS_OPEN = datetime(2026, 11, 3, 7, tzinfo=UTC).timestamp()
-HOUR = 3_600
-DAY = 86_400
 CROWD = range(1_000, 21_000)
 CAMPAIGN = range(100, 118)
 FANS = range(200, 230)

@@ -97,8 +97,8 @@ class Methods:
         from detector.judges.gnn_baselines import GnnBaseline
         from detector.judges.virtual_node.graphs import Backbone
 
-        voices = self._training.max_subchains
-        return GnnBaseline(Backbone(name), library.labelled, library.encoder, self._seed, voices)
+        most_worded = self._training.max_subchains
+        return GnnBaseline(Backbone(name), library.labelled, library.encoder, self._seed, most_worded)
 
     @cached_property
     def _knowledge(self) -> "KnowledgeBase":

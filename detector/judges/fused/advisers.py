@@ -9,7 +9,7 @@ from detector.cascades.stages import Stage
 from detector.judges import balanced_rag
 from detector.judges.balanced_rag import BalancedRag, RagOptions
 from detector.judges.budget import Budget, BudgetedLlm
-from detector.judges.fused.weighing import OpinionStore, Weighing, WeighingLibrary
+from detector.judges.fused.probe import OpinionStore, Weighing, WeighingLibrary
 from detector.judges.fused.weight import Weight, fit_weight
 from detector.judges.llm.protocol import Answer, Llm
 from detector.judges.prompts import reasoning_prompt

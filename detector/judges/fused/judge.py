@@ -22,9 +22,9 @@ from detector.judges.budget import Budget
 from detector.judges.fused.advisers import Adviser, LlmAdvisers, TrainedJudge
 from detector.judges.fused.guard import guarded_verdicts
 from detector.judges.fused.options import FusedOptions
+from detector.judges.fused.probe import OpinionStore, WeighingLibrary
 from detector.judges.fused.scheduler import Scheduler, TopScores
 from detector.judges.fused.threshold import AlertRate, stage_thresholds
-from detector.judges.fused.weighing import OpinionStore, WeighingLibrary
 from detector.judges.fused.weight import log_odds
 from detector.judges.llm import injection
 from detector.judges.llm.protocol import Llm, total_usage

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from detector.judges.llm.capabilities import Capabilities
+from detector.judges.llm.choice import Token
 from detector.judges.llm.protocol import Prompt
-from detector.judges.llm.reading import Token
 
 OLLAMA_URL = "http://127.0.0.1:11434"
 OPENAI_URL = "https://api.openai.com/v1"

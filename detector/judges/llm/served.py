@@ -16,9 +16,9 @@ import msgspec
 from msgspec.structs import replace
 
 from detector.judges.llm.capabilities import PLAINEST, Capabilities, richest
+from detector.judges.llm.choice import read_choice
 from detector.judges.llm.dialects import Ollama, OpenAi, Reply
 from detector.judges.llm.protocol import Answer, Prompt
-from detector.judges.llm.reading import read_choice
 from detector.judges.llm.transport import LONGEST_REST_SECONDS, REST_SECONDS, Failed, Refused, Resting, Transport
 from detector.records.verdicts import Usage
 

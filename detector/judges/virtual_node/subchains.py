@@ -48,11 +48,11 @@ class ScoredTree:
         return all(probability is None for probability in self.probabilities)
 
 
-def sample_nodes(snapshot: Snapshot, voices: int) -> Sequence[Node]:
-    """The root and the earliest nodes, up to `voices` with words. A later window's sample goes on from an earlier's."""
+def sample_nodes(snapshot: Snapshot, most_worded: int) -> Sequence[Node]:
+    """The root and the earliest nodes, up to `most_worded` with words. A later sample goes on from this."""
     for place, node in enumerate(snapshot.nodes[1:], 1):
-        voices -= bool(words_of(node.text, 1))
-        if voices < 0:
+        most_worded -= bool(words_of(node.text, 1))
+        if most_worded < 0:
             return snapshot.nodes[:place]
     return snapshot.nodes
 

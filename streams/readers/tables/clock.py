@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC
 
+from detector.durations import DAY, MINUTE
 from detector.records.events import BadEvent
 from streams.readers.fields import attempt, quoted
 from streams.readers.options import DateOrder, ReadOptions
@@ -19,7 +20,6 @@ from streams.readers.rounded_ids import ROUNDED, read_reference, rounding
 from streams.readers.tables.sample import MAX_VALUES_TRIED, Column, most
 from streams.readers.times import FIRST_POSTS, clock_time, order_shown, read_time, snowflake_time
 
-MINUTE, DAY = 60, 86_400
 MIN_ROUND_TIMES = 50  # This many times on the minute are no chance, though they are written with seconds.
 _WIDEST_ZONE = 14 * 3600
 _ZONE_STEP = 900  # Every zone is a whole number of quarter hours from UTC.

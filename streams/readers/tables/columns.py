@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+from detector.durations import DAY
 from detector.records.events import BadEvent
 from streams.readers.options import LISTS, NO_COLUMN, REFERENCES
 from streams.readers.rounded_ids import is_float, is_zeroed
-from streams.readers.tables.clock import DAY, column_precision, holds_times, names_its_zone, same_times
+from streams.readers.tables.clock import column_precision, holds_times, names_its_zone, same_times
 from streams.readers.tables.column_names import (
     DISPLAY_NAMES_RANK,
     NAMES,

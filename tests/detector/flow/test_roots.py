@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detector.flow.roots import Placed, Roots, Stray, is_rooted, with_root
+from detector.flow.roots import Orphan, Placed, Roots, is_rooted, with_root
 from detector.records.events import Event, Kind, encode_event
 from storage.tables import scratch_tables
 from streams.live.journal import Journal
@@ -36,7 +36,7 @@ def in_partitions(events, draw):
     roots, placed = Roots(), []
     for event in draw.sample(events, len(events)):
         placed += [event] * is_rooted(event)
-        for item in Placed.of([event]) if is_rooted(event) else [Stray(event, 0)]:
+        for item in Placed.of([event]) if is_rooted(event) else [Orphan(event, 0)]:
             placed += roots.on_item(item)
         if draw.random() < 0.3:
             roots = restarted(roots, Roots)

@@ -10,7 +10,7 @@ from itertools import zip_longest
 import pytest
 
 from detector.flow.operator import Operator
-from detector.flow.roots import Placed, Stray, is_rooted
+from detector.flow.roots import Orphan, Placed, is_rooted
 from detector.flow.topology import CLAIMS, EXAMINE, GROUP, GROW, JUDGE, ROOTS, STEPS
 from detector.records.base import encode
 from detector.records.events import Event, Kind
@@ -85,7 +85,7 @@ def inputs(options):
         flow.advance(event.time)
         flow.feed(event)
         bare = Event(event.id, event.kind, event.author, event.time, parent=event.parent) if event.parent else event
-        calls[ROOTS] += [event.time, *(Placed.of([bare]) if is_rooted(bare) else [Stray(bare, event.time)])]
+        calls[ROOTS] += [event.time, *(Placed.of([bare]) if is_rooted(bare) else [Orphan(bare, event.time)])]
     flow.finish()
     return calls
 

@@ -55,6 +55,7 @@ def through_the_role(records, corrections=()):
     events = [consumed(record, offset, SENT) for offset, record in enumerate(records)]
     batches = [events[start : start + 100] for start in range(0, len(events), 100)]
     sent = [(SENT, output) for batch in batches for done in relay.process(batch, 0) for output in done.outputs]
+    sent = [(arrived, output) for arrived, output in sent if output.kind == "claims.input"]
     sent += [(SENT + 3_600, output) for output in relay.idle(SENT + 3_600)]
     sent += [(SENT + 7_200, Outgoing("corrections", each.id, encode(each))) for each in corrections]
     for offset, (arrived, record) in enumerate(sent):

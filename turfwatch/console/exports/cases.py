@@ -23,8 +23,8 @@ from turfwatch.console.exports.provenance import provenance, table
 from turfwatch.console.exports.pseudonyms import pseudonymised
 from turfwatch.console.exports.whole import Whole, caveats, gather
 from turfwatch.console.groups import ALL_TIES_UP_TO, ties
+from turfwatch.console.phrases import METHODS, name
 from turfwatch.console.views import Anchors, render_standalone
-from turfwatch.console.wording import METHODS, name
 
 Format = Literal["html", "csv", "graphml"]
 

@@ -11,9 +11,9 @@ from turfwatch.console import lists, queries
 from turfwatch.console.cases import ClaimBrief, Incident
 from turfwatch.console.dossiers import summary
 from turfwatch.console.exports.provenance import provenance, table
+from turfwatch.console.phrases import METHODS
+from turfwatch.console.phrases import name as account_name
 from turfwatch.console.store.posts import post
-from turfwatch.console.wording import METHODS
-from turfwatch.console.wording import name as account_name
 
 EVENT_COLUMNS = ("event", "cascade", "kind", "author", "handle", "time", "url", "text", "links", "tags", "restricted")
 

@@ -22,7 +22,7 @@ from turfwatch.console.cases import Brief, Case, ClaimBrief, Dossier, Member, Po
 from turfwatch.console.exports.prose import Pseudonyms
 from turfwatch.console.exports.whole import Whole
 from turfwatch.console.groups import ActRow
-from turfwatch.console.wording import UNKNOWN_ACCOUNT
+from turfwatch.console.phrases import UNKNOWN_ACCOUNT
 
 _BRIEF = {
     "keep": "kind state time size score grown former restricted deleted pattern signal",

@@ -12,7 +12,7 @@ from turfwatch.console import search
 from turfwatch.console.cases import Case, Dossier
 from turfwatch.console.dossiers import FIRST_PAGES, dossier
 from turfwatch.console.groups import ActRow, Evidence
-from turfwatch.console.wording import counted
+from turfwatch.console.phrases import counted
 
 
 class Whole(msgspec.Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from detector.records.snapshots import Snapshot
 from turfwatch.console.cases import Usual
-from turfwatch.console.wording import number, span
+from turfwatch.console.phrases import number, span
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 500, 12, 190
 _FIRST_SECOND = 10

@@ -17,10 +17,10 @@ from streams.results import SUMMARY
 from streams.store import files
 from streams.store.database import SCHEMA, STORE, noted
 from streams.store.folder import Busy, locked, was_interrupted
+from turfwatch.console.phrases import moment, span
 from turfwatch.console.sources.source import POLL_SECONDS, Feed, Source, heard
-from turfwatch.console.store import listing
+from turfwatch.console.store import list_rows
 from turfwatch.console.store.database import create
-from turfwatch.console.wording import moment, span
 from turfwatch.migrations.folders import make_current
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class FolderSource(Source):
         while not stop.is_set():
             self._settle(db)
             if self._retention_seconds:
-                listing.unlist(db, time.time() - self._retention_seconds)
+                list_rows.unlist(db, time.time() - self._retention_seconds)
             self.caught_up.set()
             self.correct(db, again=False)
             self.problem = None

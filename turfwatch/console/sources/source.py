@@ -12,8 +12,8 @@ import msgspec
 from detector.errors import TurfwatchError
 from storage.sqlite import transaction
 from streams.store.database import purge_log
+from turfwatch.console.phrases import span
 from turfwatch.console.store import histories
-from turfwatch.console.wording import span
 
 POLL_SECONDS = 0.5
 QUIET_SECONDS = 300

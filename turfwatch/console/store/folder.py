@@ -15,7 +15,7 @@ from storage.sqlite import explained, transaction
 from streams.results import SUMMARY
 from streams.store import database as evidence
 from turfwatch.console.meanings import Meanings
-from turfwatch.console.store import histories, listing
+from turfwatch.console.store import histories, list_rows
 from turfwatch.console.store.database import STORE, connect, create
 from turfwatch.migrations.folders import make_current
 
@@ -66,7 +66,7 @@ def listed_draft(draft: Path, earlier: Connection) -> Iterator[Connection]:
     with connect("file:", draft) as db:
         db.executescript("PRAGMA evidence.journal_mode = OFF; PRAGMA evidence.synchronous = OFF")
         with transaction(db):
-            listing.catch_up(db)
+            list_rows.catch_up(db)
             db.executemany(
                 "UPDATE cases SET arrived = ?3 WHERE id = ?1 AND notable <= ?2 AND arrived != ?3",
                 earlier.execute("SELECT id, notable, arrived FROM cases"),

@@ -10,7 +10,7 @@ from detector.records.base import encode
 from storage.sqlite import column
 from streams.store import records
 from streams.store.database import note, noted, run_id
-from turfwatch.console.store import listing
+from turfwatch.console.store import list_rows
 from turfwatch.console.store.database import recall, remember
 
 # A case goes on as another if they share this much of the smaller one's accounts or cascades, and of the larger one's.
@@ -38,21 +38,21 @@ def _position(db: Connection) -> list[object]:
 def settle(db: Connection) -> None:
     """Call it inside a transaction. It costs what has changed, and after a scan what analysts have acted on."""
     if agree(db):
-        return listing.catch_up(db)
+        return list_rows.catch_up(db)
     settled = noted(db, _SETTLED)
     # After one of its own actions nothing else has changed. A scan or another file of decisions can change any case.
     if not settled or settled != recall(db, _SETTLED) or settled[0] != run_id(db):
         _adopt_archives(db)
         _pin(db)
         records.mark_stale(db, column(db, "SELECT case_id FROM pinned"))
-        listing.catch_up(db)
+        list_rows.catch_up(db)
         _pass_on_histories(db)
-        listing.owe_announcements(db)
+        list_rows.owe_announcements(db)
     _pin(db)
     _send_corrections(db)
     if before := recall(db, _SETTLED):
         _owe_labels_again(db, deleted_since=before[-1])
-    listing.catch_up(db)
+    list_rows.catch_up(db)
     note(db, _SETTLED, position := _position(db))
     remember(db, _SETTLED, position)
 
@@ -104,7 +104,7 @@ def _pass_on_histories(db: Connection) -> None:
         if heir := _heir(db, kind, archived):
             names = {"case": case, "heir": heir}
             move = "UPDATE actions SET case_id = ?2 WHERE case_id IN merged"
-            db.execute(listing.WITH_MERGED + move, (case, heir))
+            db.execute(list_rows.WITH_MERGED + move, (case, heir))
             for statement in (
                 "UPDATE successors SET successor = :heir WHERE successor = :case",
                 "DELETE FROM successors WHERE case_id = :heir",
@@ -112,7 +112,7 @@ def _pass_on_histories(db: Connection) -> None:
                 "INSERT OR REPLACE INTO announcements SELECT :heir, sent FROM announcements WHERE incident = :case",
             ):
                 db.execute(statement, names)
-            listing.refresh(db, [case, heir])
+            list_rows.refresh(db, [case, heir])
 
 
 def present_id(db: Connection, case: str) -> str:
@@ -136,6 +136,6 @@ def _heir(db: Connection, kind: str, archived: str) -> str | None:
     )
     for heir, shared, *sizes in rows.fetchall():
         enough = shared >= SHARE_OF_SMALLER * min(sizes) and shared >= SHARE_OF_LARGER * max(sizes)
-        if enough and not listing.decision(db, heir):
+        if enough and not list_rows.decision(db, heir):
             return heir
     return None

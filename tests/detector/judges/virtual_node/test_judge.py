@@ -7,7 +7,7 @@ from detector.judges.budget import Budget, BudgetedLlm
 from detector.judges.virtual_node.graphs import Backbone, Head
 from detector.judges.virtual_node.judge import VirtualNode
 from detector.judges.virtual_node.subchains import Caps, SubchainScorer
-from detector.judges.virtual_node.training import Recipe, train
+from detector.judges.virtual_node.trainer import Recipe, train
 from detector.records.verdicts import Label, Subchain
 from index.library.knowledge import KnowledgeBase
 from index.library.trained import checkpointed, load_model, save_model

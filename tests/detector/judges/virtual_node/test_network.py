@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from detector.judges.virtual_node.fitting import LabelledGraph, fit, validation_loss
+from detector.judges.virtual_node.fit import LabelledGraph, fit, validation_loss
 from detector.judges.virtual_node.graphs import Backbone, Graph, Head, Linking, Shape
 from detector.judges.virtual_node.network import Network, collate
 

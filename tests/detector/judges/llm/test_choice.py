@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from detector.judges.llm.reading import Token, read_choice
+from detector.judges.llm.choice import Token, read_choice
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from enum import IntEnum
 
 from detector.coordination.evidence import BURST_SECONDS
 from detector.coordination.membership import MIN_ACCOUNTS
-from detector.coordination.model import DAY, HOUR, MODEL
+from detector.coordination.model import MODEL
 from detector.coordination.ticks import tick_of
 from detector.coordination.timelines import Row, Timeline
+from detector.durations import DAY, HOUR
 from detector.flow.table import Table
 from detector.flow.tables import Tables
 
@@ -19,13 +20,13 @@ _TESTED_COUNTS = frozenset(round(1.25**n) for n in range(4, 24))
 _SHORT_HISTORY = 10
 
 
-class Look(IntEnum):
+class Check(IntEnum):
     JOIN = 0  # Only against the known groups.
     TEST = 1  # And for partners that stand out.
     RANK = 2  # And for its closest partners, whether or not they do.
 
 
-class Looks:
+class Schedule:
     def __init__(self, tables: Tables) -> None:
         self.due: Table[float] = Table(tables, "looks", float)  # By the kind's digit and the account.
         self._heap: list[tuple[float, str]] = []  # An entry counts only while it agrees with `due`.
@@ -44,19 +45,19 @@ class Looks:
         count = len(own)
         is_short = count <= _SHORT_HISTORY
         if not is_member and count >= least and (count in _TESTED_COUNTS or count % (MODEL.history // 2) == 0):
-            self.add(Look.TEST, row.account, row.time + (SOON_SECONDS if is_short else LATE_SECONDS))
+            self.add(Check.TEST, row.account, row.time + (SOON_SECONDS if is_short else LATE_SECONDS))
         wait = 7 * DAY if is_member else LATE_SECONDS if is_short else DAY
-        self.add(Look.RANK, row.account, row.time + max(4 * (row.time - own[0].time), wait))
+        self.add(Check.RANK, row.account, row.time + max(4 * (row.time - own[0].time), wait))
 
     def after_first(self, row: Row, timeline: Timeline) -> None:
         """An account with one act has partners to list only if it came in a burst."""
         count = timeline.count(row.time - BURST_SECONDS, row.time)
         if MIN_ACCOUNTS <= count <= MODEL.partners and count == timeline.count(row.time - SOON_SECONDS, row.time):
             for other in timeline.between(row.time - BURST_SECONDS, row.time):
-                self.add(Look.RANK, other.account, row.time + LATE_SECONDS)
+                self.add(Check.RANK, other.account, row.time + LATE_SECONDS)
 
-    def add(self, look: Look, account: str, time: float) -> None:
-        name, due = f"{look:d}{account}", tick_of(time)
+    def add(self, check: Check, account: str, time: float) -> None:
+        name, due = f"{check:d}{account}", tick_of(time)
         if due < (self.due.get(name) or math.inf):
             self.due.put(name, due)
             heapq.heappush(self._heap, (due, name))

@@ -14,7 +14,7 @@ import numpy as np
 
 from detector.errors import TurfwatchError
 from detector.judges.budget import SPENT
-from detector.judges.virtual_node.fitting import (
+from detector.judges.virtual_node.fit import (
     FOLDS,
     Fit,
     LabelledGraph,
