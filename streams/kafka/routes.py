@@ -45,6 +45,7 @@ class Outbox:
 
     def __init__(self, cluster: Cluster, place: Place, timed: Step | None) -> None:
         self.count = 0
+        self.number = 0  # Of the next item.
         self._cluster, self._place, self._timed = cluster, place, timed
         self._partitions = {step: place.partitions.get(cluster.topic(input_of(step)), 0) for step in MESSAGED}
         self._takers: dict[type, list[Step]] = defaultdict(list)
@@ -53,7 +54,6 @@ class Outbox:
                 self._takers[kind].append(step)
         self._run: Run | None = None
         self._arrived = 0.0
-        self._number = 0
         self._records: list[Outgoing] = []
         self._open: dict[tuple[Step, int], Message] = {}
 
@@ -63,7 +63,7 @@ class Outbox:
             self._close()
         self._run, self._arrived = run, arrived
         if offset is not None:
-            self._number = max(self._number, offset * _ITEMS_AN_OFFSET)
+            self.number = max(self.number, offset * _ITEMS_AN_OFFSET)
 
     def add(self, outputs: Iterable[Any]) -> None:
         for output in outputs:
@@ -86,8 +86,8 @@ class Outbox:
         for item in items_of(record) if items_of else (record,):
             message = self._message(step, self.partition_of(step, item), step.kind_of(item))
             message.items.append(msgspec.Raw(pack(item)))
-            message.numbers.append(self._number)
-            self._number += 1
+            message.numbers.append(self.number)
+            self.number += 1
 
     def published(self, record: Any, erased: bool = False) -> Iterator[Outgoing]:
         """A record with words is keyed by its id, for compaction. Those of one cascade share a partition."""

@@ -33,16 +33,20 @@ class Stream(msgspec.Struct):
     operator: Operator
 
 
+_decode = msgspec.msgpack.Decoder(tuple[list[Clock], dict[int, tuple[str, int]], int]).decode
+
+
 class Runs:
     """Opens with the streams that were saved. Its owner tells each stream's operator what happens."""
 
     def __init__(self, step: Step, options: FlowOptions, tables: DiskTables) -> None:
         self.streams: dict[Run | None, Stream] = {}
         self.taken: dict[int, tuple[str, int]] = {}  # By sender: its topic's id, and the number of its last item.
+        self.sent = 0  # The number of the next item that its owner sends.
         self._step, self._options, self._tables = step, options, tables
         self._notes = tables.rows("notes")
         if saved := self._notes.get("streams"):
-            clocks, self.taken = msgspec.msgpack.decode(saved, type=tuple[list[Clock], dict[int, tuple[str, int]]])
+            clocks, self.taken, self.sent = _decode(saved)
             for clock in clocks:
                 self.load(clock)
 
@@ -74,7 +78,7 @@ class Runs:
     def save(self) -> None:
         for stream in self.streams.values():
             stream.operator.save()
-        clocks = pack(([stream.clock for stream in self.streams.values()], self.taken))
+        clocks = pack(([stream.clock for stream in self.streams.values()], self.taken, self.sent))
         if clocks != self._notes.get("streams"):
             self._notes.write([("streams", None, clocks)])
 

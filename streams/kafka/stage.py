@@ -2,6 +2,8 @@
 
 A stream's time is that of its slowest partition upstream. So after an outage, however unevenly the backlog is read, the
 operator is told no time before it has had the items of that time. The topic is the queue, and nothing in it is skipped.
+
+One message can move the time on by days. The operator is taken there a little at a time, and can be saved on the way.
 """
 
 import math
@@ -29,6 +31,8 @@ from streams.results import decoder
 
 BATCH = 128  # Of a step on the wall clock, which is told the time after this many records.
 STEP_OUTPUTS = 100
+STEP_SECONDS = 0.1  # Of work between two chances to save.
+LEAST_ADVANCE_SECONDS = 60
 RETRY_SECONDS = 5  # How often a full operator is told the time again, so that it can try to load its model.
 SIDE_SECONDS = 10  # At the end of a replay, how long the claims wait to hear whether groups are being looked for.
 
@@ -48,9 +52,10 @@ class StepStage(StatefulStage):
         self._queue = cluster.topic(sources_of(step)[0])
         self._erasures = Erasures(place.tables.within("published/")) if step.log is Snapshot else None
         self._outbox, self._runs = Outbox(cluster, place, timed), Runs(step, options, place.tables)
+        self._outbox.number = self._runs.sent
         for message, items, arrived in upgrade.restore(step, self._runs, cluster, place, self._outbox):
             self._outbox.begin(message.run)
-            self._outbox.add(self._take(message, items, arrived))
+            self._outbox.add(filter(None, self._take(message, items, arrived)))
         super().__init__(self._runs)
         if self._erasures:
             self._erasures.write(time.time())
@@ -60,6 +65,13 @@ class StepStage(StatefulStage):
 
     def process(self, records: Sequence[ConsumerRecord], waiting: int) -> Iterator[Done]:
         outbox, size = self._outbox, BATCH if self._step.wall_clock else 1
+        for stream in self._runs.streams.values():  # It may have been saved on its way to a time.
+            outbox.begin(stream.clock.run, arrived=stream.clock.heard)
+            for output in self._advance(stream):
+                if output is None:
+                    yield Done(outbox.take())
+                else:
+                    outbox.put(output)
         for start in range(0, len(records), size):
             some = records[start : start + size]
             while some[0].topic == self._queue and any(operator.full for operator in self.operators):
@@ -67,6 +79,9 @@ class StepStage(StatefulStage):
                 outbox.begin(None, some[0].offset)
                 yield Done(self._nudge(), records[start - 1] if start else None)
             for output in self._outputs(some, waiting + len(records) - start - len(some)):
+                if output is None:
+                    yield Done(outbox.take(), some[-1])
+                    continue
                 outbox.put(output)
                 outbox.add(self._erased_by(output))
                 if self._step.wall_clock or outbox.count >= STEP_OUTPUTS:  # A model can take seconds for each.
@@ -79,6 +94,7 @@ class StepStage(StatefulStage):
     def save(self) -> None:
         if self._erasures:
             self._erasures.write(time.time())
+        self._runs.sent = self._outbox.number
         super().save()
 
     def _nudge(self) -> Sequence[Outgoing]:
@@ -137,6 +153,7 @@ class StepStage(StatefulStage):
         return [item for number, item in zip(message.numbers, items, strict=True) if number > taken]
 
     def _take(self, message: Message, items: Iterable[Any], arrived: float) -> Iterator[Any]:
+        """Gives outputs, and None wherever the state can be saved as that of having read the message."""
         if stream := self._runs.stream(message.run, arrived):
             clock = stream.clock
             for item in items:
@@ -161,10 +178,16 @@ class StepStage(StatefulStage):
         now = min(clock.marks.get(source, -math.inf) for source in range(self._sources))
         if self._paced and clock.run is None:
             now = clock.watermark.time(now)
-        if clock.now < now < math.inf:
-            clock.now = now
-            yield from stream.operator.on_time(now)
-            self._reach(now, stream)
+        pause = time.monotonic() + STEP_SECONDS
+        while clock.now < now < math.inf:
+            next_time = max(stream.operator.next_time, clock.now + LEAST_ADVANCE_SECONDS)
+            # A step that waits for a model does best with all its items at once.
+            clock.now = next_time if clock.now < next_time < now and not self._step.log else now
+            yield from stream.operator.on_time(clock.now)
+            self._reach(clock.now, stream)
+            if clock.now < now and time.monotonic() > pause:
+                yield None
+                pause = time.monotonic() + STEP_SECONDS
 
     def _has_ended(self, stream: Stream, now: float) -> bool:
         clock = stream.clock

@@ -1,15 +1,19 @@
 import random
 from collections import defaultdict
+from dataclasses import replace
+from itertools import islice
 
 import msgspec
 import pytest
 
 from detector.cascades.windows import Windows
 from detector.coordination.options import CoordinationOptions
-from detector.flow.topology import FlowOptions
+from detector.flow.topology import GROUP, FlowOptions
 from detector.records.alerts import Alert
 from streams.kafka import journal
+from streams.kafka import stage as stage_module
 from streams.kafka.control import End, Run, Tick, control_record
+from streams.kafka.messages import read_message
 from streams.kafka.producer import Outgoing, partition_of
 from streams.kafka.publisher import outgoing
 from streams.kafka.roles import jobs_of
@@ -37,7 +41,7 @@ def through_the_role(events, draw=None, later=LATER):
                 outputs += [output for step in stage.process(batch, 0) for output in step.outputs]
                 done += len(batch)
                 if not draw or draw.random() < 0.6 or done == len(log):
-                    table.save(stage.save())
+                    table.save(stage)
                     kept = done
                 if draw and draw.random() < 0.3 and done < len(log):
                     stage, done = None, kept
@@ -80,6 +84,28 @@ def test_old_events_sent_at_once_to_running_workers_give_the_groups_of_a_scan():
         records.insert(0, (sent - 60, control_record(Tick(), partition)))
     alerts, _, _ = through_the_role(topic, later=sent + 86_000)
     assert alerts == EXPECTED
+
+
+def test_a_stage_saved_on_its_way_through_a_backlog_goes_on_with_the_same_items_and_numbers(monkeypatch):
+    monkeypatch.setattr(stage_module, "STEP_SECONDS", 0)
+    _, _, topics = through_the_role(events_topic(arrived=LATER - 60), later=LATER + 86_000)
+    log = [consumed(record, n, arrived) for n, (arrived, record) in enumerate(topics["shares", 0])]
+    _, job, _ = jobs_of("coordinate", CLUSTER, FlowOptions(coordination=OPTIONS))
+
+    def numbered(steps):
+        messages = (read_message(output.value, GROUP) for step in steps for output in step.outputs)
+        return {
+            number: item for message, items in messages for number, item in zip(message.numbers, items, strict=True)
+        }
+
+    steps = list(job.open(State().place(PARTITIONS, PARTITIONS)).process(log, 0))
+    assert len(steps) > len(log) + 10
+    stage = job.open((state := State()).place(PARTITIONS, PARTITIONS))
+    before = list(islice(stage.process(log, 0), len(log) + 5))
+    state.save(stage)
+    heartbeat = replace(log[-1], offset=len(log))
+    after = job.open(state.place(PARTITIONS, PARTITIONS)).process([*log[before[-1].record.offset + 1 :], heartbeat], 0)
+    assert {} != numbered(before) != numbered(steps) == numbered([*before, *after])
 
 
 def test_a_stray_record_is_set_aside():
