@@ -73,12 +73,11 @@ def join_versions(staging: Staging) -> None:
 
 
 def merge_copies(staging: Staging, counts: Counter[str]) -> None:
-    for last_round in (False, True):  # An id that was made for a second author may be among the kept events already.
+    for _ in range(2):  # An id that was made for a second author may be among the kept events already.
         if not staging.number("SELECT count(*) - count(DISTINCT hash(id, kind = 'delete')) FROM copies"):
             return
         staging.run(_REPEATED)
         staging.run(_HEADS)
-        renamed = 0
         for _, rows in groupby(staging.rows(_RANKED), itemgetter(0, 1)):
             copies = (_Copy(staging.event(payload, place, size), kept) for _, _, payload, place, size, kept in rows)
             first, *others = sorted(_by_author(copies, counts), key=_claim_to_the_id)
@@ -86,12 +85,9 @@ def merge_copies(staging: Staging, counts: Counter[str]) -> None:
             for event, kept in others:
                 staging.add(_under_its_own_id(event), kept)
                 counts["ids_shared"] += not kept
-                renamed += 1
         staging.replace_copies("repeated")
         staging.run(_MARK_HEADS)
         staging.run("DROP TABLE heads")
-        if last_round or not renamed:
-            return
 
 
 def _by_author(copies: Iterable[_Copy], counts: Counter[str]) -> Iterable[_Copy]:

@@ -60,25 +60,21 @@ class Intake:
                     add(event)
                 self.accepted += 1
             except BAD_RECORD as error:
-                self.reject(source, reason_for(error), raw_of(record))
+                self.notes.skipped(self._set_aside(source, reason_for(error), raw_of(record)))
                 if self.accepted == accepted and self.rejected - rejected >= MAX_OPENING_REJECTS:
                     self.gave_up_on_rejects = True
                     raise Unreadable(
                         f"its first {MAX_OPENING_REJECTS:,} records are bad; the rest is not read"
                     ) from None
 
-    def reject(self, source: Source, reason: str, raw: bytes = b"") -> None:
-        self.notes.skipped(source.name, max(source.line, 1), reason)
-        self._set_aside(source, reason, raw)
-
     def give_up(self, source: Source, reason: str) -> None:
         """The rest of the file is not read."""
-        self.notes.given_up(source.name, reason)
-        self._set_aside(source, reason, b"")
+        self.notes.given_up(self._set_aside(source, reason))
 
-    def _set_aside(self, source: Source, reason: str, raw: bytes) -> None:
+    def _set_aside(self, source: Source, reason: str, raw: bytes = b"") -> Rejected:
         record = Rejected.of(source.name, max(source.line, 1), reason, raw)
         self.rejected += 1
         self.first_rejected = self.first_rejected or record
         if self._on_reject:
             self._on_reject(record)
+        return record

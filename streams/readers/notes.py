@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+from detector.records.events import Rejected
+from streams.readers.options import ReadOptions
 from streams.readers.platforms.tweets import OnEdit, ignore_edit
 
 MAX_LISTED = 5  # Of column maps, of files given up and of reasons. The rest are only counted.
@@ -25,7 +27,7 @@ _SENTENCES = {
     "edits_merged": "Edited versions that were joined to their first: {}.",
     "duplicates": "Repeated copies of an event, which count once: {}.",
 }
-_ROUNDED_IDS = (
+ROUNDED_IDS = (
     "The ids look rounded, as a spreadsheet or a data frame leaves them, so different posts may share one. "
     "Export the column again as text."
 )
@@ -45,23 +47,23 @@ class Notes:
     def columns(self, file: str, said: str) -> None:
         _tally(self._columns, said, file)
 
-    @property
-    def has_columns(self) -> bool:
-        return bool(self._columns)
-
     def warn(self, sentence: str) -> None:
         if sentence not in self._warnings:
             self._warnings.append(sentence)
 
-    def warn_of_rounded_ids(self) -> None:
-        self.warn(_ROUNDED_IDS)
+    def warn_of_unused(self, options: ReadOptions) -> None:
+        if options.columns and not self._columns:
+            self.warn("--columns was not used: no file is a table with those columns.")
+        if missing := [name for name in options.keep_columns if name not in self.kept_columns]:
+            self.warn(f"--keep-columns names {', '.join(missing)}, which no file has.")
 
-    def given_up(self, file: str, reason: str) -> None:
+    def given_up(self, bad: Rejected) -> None:
         self.counts["files_given_up"] += 1
-        _tally(self._given_up, _PARTICULARS.sub("", reason), f"{file}: {reason}")
+        _tally(self._given_up, _PARTICULARS.sub("", bad.reason), f"{bad.file}: {bad.reason}")
 
-    def skipped(self, file: str, line: int, reason: str) -> None:
-        _tally(self._skipped, _PARTICULARS.sub("", reason[:300]), f"{file}, line {line}: {reason[:300]}")
+    def skipped(self, bad: Rejected) -> None:
+        reason = bad.reason[:300]
+        _tally(self._skipped, _PARTICULARS.sub("", reason), f"{bad.file}, line {bad.line}: {reason}")
 
     def sentences(self) -> tuple[str, ...]:
         """What was not read comes first."""

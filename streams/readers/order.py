@@ -7,15 +7,9 @@ only a parent joins the thread of that parent. A reply or quote that is named as
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from detector.records.events import Event
 from streams.readers.duplicates import join_versions, merge_copies
-from streams.readers.retweets import STAND_IN
-from streams.readers.rounded_ids import ROUNDED
-from streams.readers.stage import STORED, Staging, on_disk
+from streams.readers.stage import STORED, Staging
 from streams.readers.ties import tie_by_text, tie_rounded_ids
 
 # An earlier run took a missing parent for the root of its thread. If that parent has now come and lies in a thread
@@ -95,23 +89,23 @@ FROM copies c JOIN placed USING (id) WHERE twice
 """
 
 _COLUMNS = f"{STORED}, found_root, found_parent"
-_ONCE = f"SELECT {_COLUMNS} FROM events WHERE once ORDER BY time, rank, id"
-_IN_TIME = f"SELECT {_COLUMNS} FROM events ORDER BY time, rank, id, id = cascade"
-_BY_CASCADE = f"SELECT {_COLUMNS} FROM events ORDER BY cascade, time, rank, id"
-_REOPENERS = """
-CREATE TEMP TABLE reopeners AS
+ONCE_EACH = f"SELECT {_COLUMNS} FROM events WHERE once ORDER BY time, rank, id"
+IN_TIME = f"SELECT {_COLUMNS} FROM events ORDER BY time, rank, id, id = cascade"
+BY_CASCADE = f"SELECT {_COLUMNS} FROM events ORDER BY cascade, time, rank, id"
+REOPENERS = """
+CREATE OR REPLACE TABLE reopeners AS
 SELECT cascade, id, time FROM (
     SELECT cascade, id, time, rank, time - lag(time) OVER (PARTITION BY cascade ORDER BY time, rank, id) AS gap
     FROM events WHERE rank < 2
 ) WHERE gap > $gap AND rank = 1
 """
-_REPEATS = """
-CREATE TEMP TABLE repeats AS
+REPEATS = """
+CREATE OR REPLACE TABLE repeats AS
 SELECT root.payload, root.place, root.size, root.found_root, root.found_parent, late.time, 1, late.id, late.cascade
 FROM reopeners late JOIN events root ON root.id = late.cascade AND root.rank = 0 AND root.time <= late.time
 ANTI JOIN (SELECT id, time FROM events WHERE rank = 2) gone ON gone.id = root.id AND gone.time <= late.time
 """
-_IN_TIME_REOPENING = f"""
+IN_TIME_REOPENING = f"""
 SELECT {_COLUMNS} FROM (
     SELECT {_COLUMNS}, time, rank, id, cascade, false AS repeated FROM events
     UNION ALL SELECT *, true FROM repeats
@@ -119,77 +113,33 @@ SELECT {_COLUMNS} FROM (
 """
 
 
-class Ordering:
-    """`add` every event, `finish` once, then read as often as needed."""
+def place_events(staging: Staging, counts: Counter[str]) -> int:
+    """Makes the table `events` of all that was added, and counts the repairs. Returns the number of distinct events."""
+    staging.load()
+    join_versions(staging)
+    merge_copies(staging, counts)
+    tie_rounded_ids(staging, counts)
+    tie_by_text(staging, counts)
+    if staging.number("SELECT count(*) FROM copies WHERE kept"):
+        staging.run(_DROP_GUESSED_ROOTS)
+    _find_roots(staging)
+    staging.run(_EVENTS)
+    if staging.number("SELECT count(*) FROM placed WHERE twice"):
+        staging.run(_HEADS)
+    count = staging.number("SELECT count(*) FROM copies")
+    staging.run("DROP TABLE copies; DROP TABLE targets; DROP TABLE links; DROP TABLE placed")
+    return count
 
-    def __init__(self) -> None:
-        self._staging = Staging()
-        self.add = self._staging.add
-        self.add_versions = self._staging.add_versions
-        self.close = self._staging.close
 
-    def named(self) -> set[str] | None:
-        """Every id that the events so far have or point at. None if some name a post by its words or a rounded id."""
-        with on_disk():
-            self._staging.load()
-            rows = self._staging.rows("SELECT unnest([id, root, parent]) FROM copies UNION SELECT id FROM versions")
-            ids = {id_ for (id_,) in rows if id_}
-        return None if any(id_.startswith((STAND_IN, ROUNDED)) for id_ in ids) else ids
+def _find_roots(staging: Staging) -> None:
+    """Each round doubles how far every link reaches, so a chain of n replies takes log n rounds.
 
-    def finish(self, counts: Counter[str]) -> int:
-        """Counts the repairs that it makes, and returns the number of distinct events."""
-        staging = self._staging
-        with on_disk():
-            staging.load()
-            join_versions(staging)
-            merge_copies(staging, counts)
-            tie_rounded_ids(staging, counts)
-            tie_by_text(staging, counts)
-            if staging.number("SELECT count(*) FROM copies WHERE kept"):
-                staging.run(_DROP_GUESSED_ROOTS)
-            self._find_roots()
-            staging.run(_EVENTS)
-            if staging.number("SELECT count(*) FROM placed WHERE twice"):
-                staging.run(_HEADS)
-            count = staging.number("SELECT count(*) FROM copies")
-            staging.run("DROP TABLE copies; DROP TABLE targets; DROP TABLE links; DROP TABLE placed")
-            return count
-
-    def _find_roots(self) -> None:
-        """Each round doubles how far every link reaches, so a chain of n replies takes log n rounds.
-
-        What still moves after that hangs from a loop, whose lowest id becomes its root.
-        """
-        staging = self._staging
-        staging.run(_TARGETS)
-        staging.run(_LINKS)
-        for _ in range(staging.number("SELECT count(*) FROM links").bit_length() + 1):
-            if not staging.number(_UNFINISHED):
-                break
-            staging.run(_DOUBLE)
-        staging.run(_PLACED)
-
-    def deleted(self) -> list[str]:
-        return [id_ for (id_,) in self._staging.rows("SELECT DISTINCT id FROM events WHERE rank = 2")]
-
-    def in_time(self, reopen_seconds: float | None) -> Iterator[Event]:
-        return self._events(_IN_TIME if reopen_seconds is None else _IN_TIME_REOPENING, reopen_seconds)
-
-    def once_each(self) -> Iterator[Event]:
-        return self._events(_ONCE)
-
-    def by_cascade(self) -> Iterator[Event]:
-        return self._events(_BY_CASCADE)
-
-    def _events(self, query: str, reopen_seconds: float | None = None) -> Iterator[Event]:
-        staging, stored = self._staging, self._staging.event
-        with on_disk(), staging.db.cursor() as cursor:
-            if reopen_seconds is not None:
-                staging.run(_REOPENERS, {"gap": reopen_seconds}, cursor)
-                staging.run(_REPEATS, cursor=cursor)
-            staging.run(query, cursor=cursor)
-            while rows := cursor.fetchmany(2048):
-                for payload, place, size, root, parent in rows:
-                    event = stored(payload, place, size)
-                    # If what it named as its root turned out to be a repost, that is where it came from.
-                    yield event if root is None else replace(event, root=root, parent=event.parent or parent)
+    What still moves after that hangs from a loop, whose lowest id becomes its root.
+    """
+    staging.run(_TARGETS)
+    staging.run(_LINKS)
+    for _ in range(staging.number("SELECT count(*) FROM links").bit_length() + 1):
+        if not staging.number(_UNFINISHED):
+            break
+        staging.run(_DOUBLE)
+    staging.run(_PLACED)

@@ -59,7 +59,7 @@ def connect(folder: Path, memory_mb: int) -> Cursor:
 
 
 @contextmanager
-def on_disk() -> Iterator[None]:
+def _on_disk() -> Iterator[None]:
     try:
         yield
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
@@ -77,8 +77,8 @@ class Staging:
         self._long = self._open("long")
         self._long_reader = (self._folder / "long").open("rb", buffering=0)
         self._versions = self._open("versions.jsonl")
-        self.db = connect(self._folder, MEMORY_MB)
-        self.db.execute(_COPIES)
+        self._db = connect(self._folder, MEMORY_MB)
+        self._db.execute(_COPIES)
         self._memory_mb = MEMORY_MB
         self._loaded = False
 
@@ -121,9 +121,10 @@ class Staging:
             file.writelines(encode(dict(zip(types, row, strict=True))) + b"\n" for row in rows)
             self._drain(file, f"INSERT INTO {name} FROM read_ndjson($file, columns = {types})")
 
+    @_on_disk()
     def run(self, query: str, parameters: object = None, cursor: Cursor | None = None) -> Cursor:
         """Spilling itself takes memory, more so with very long ids. A step that runs out gets twice as much."""
-        cursor = cursor or self.db
+        cursor = cursor or self._db
         while True:
             try:
                 return cursor.execute(query, parameters)
@@ -133,11 +134,12 @@ class Staging:
                 self._memory_mb *= 2
                 cursor.execute(f"SET memory_limit = '{self._memory_mb}MB'")
 
+    @_on_disk()
     def number(self, query: str) -> int:
         return self.run(query).fetchall()[0][0]
 
     def rows(self, query: str) -> Iterator[Any]:
-        with self.db.cursor() as cursor:
+        with _on_disk(), self._db.cursor() as cursor:
             self.run(query, cursor=cursor)
             while rows := cursor.fetchmany(2048):
                 yield from rows
@@ -155,7 +157,7 @@ class Staging:
         self.load()
 
     def close(self) -> None:
-        self.db.close()
+        self._db.close()
         for file in (*self._staged.values(), self._long, self._long_reader, self._versions):
             file.close()
         self._temporary.cleanup()

@@ -62,6 +62,14 @@ SELECT copy, {STORED}, kept, new_root, tied FROM roots JOIN copies ON copy = cop
 """
 
 
+def named_ids(staging: Staging) -> set[str] | None:
+    """Every id that the events so far have or point at. None if some name a post by its words or a rounded id."""
+    staging.load()
+    rows = staging.rows("SELECT unnest([id, root, parent]) FROM copies UNION SELECT id FROM versions")
+    ids = {id_ for (id_,) in rows if id_}
+    return None if any(id_.startswith((STAND_IN, ROUNDED)) for id_ in ids) else ids
+
+
 def tie_rounded_ids(staging: Staging, counts: Counter[str]) -> None:
     if not staging.number(f"SELECT count(*) FROM copies WHERE {_NAMES_ROUNDED}"):
         return
@@ -110,7 +118,7 @@ def tie_by_text(staging: Staging, counts: Counter[str]) -> None:
 def _texts(staging: Staging) -> Iterator[tuple[object, ...]]:
     """The words of each copy under the name that it gives, and of each possible original under each name it has."""
     query = f"SELECT bool_or(starts_with(root, '{STAND_IN}:')), bool_or(NOT starts_with(root, '{STAND_IN}:'))"
-    any_nameless, any_named = staging.run(f"{query} FROM copies WHERE {_BY_TEXT}").fetchall()[0]
+    [(any_nameless, any_named)] = staging.rows(f"{query} FROM copies WHERE {_BY_TEXT}")
     rows = staging.rows(f"SELECT rowid, {STORED} FROM copies WHERE kind NOT IN ('repost', 'delete') OR {_BY_TEXT}")
     for copy, *stored in rows:
         event = staging.event(*stored)

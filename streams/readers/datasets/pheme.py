@@ -1,7 +1,6 @@
 """The PHEME rumour sets. A thread is a folder named after its source tweet, under its news event and its label."""
 
 import re
-from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -21,47 +20,40 @@ _FILE = re.compile(
 )
 _NOTES = re.compile(r"/(annotation-scheme\.json|annotations/\w+-scheme-annotations\.json|convert_veracity\w+\.py)$")
 _FOLDER_LABELS = {"rumours": Label.SUSPECT, "non-rumours": Label.ORGANIC}
+_parse_tweet = RecordParser(ReadOptions(Format.TWITTER_V1)).parse
 
 
 class _Annotation(msgspec.Struct):
     is_rumour: str = ""
 
 
-class Pheme:
-    def __init__(self, intake: Intake) -> None:
-        self._intake = intake
-        self._tweets = RecordParser(ReadOptions(Format.TWITTER_V1))
+def read(source: Source, intake: Intake) -> bool:
+    """Says whether the file was one of PHEME's."""
+    file = _FILE.search(source.path[-300:])
+    if file is None:
+        return bool(_NOTES.search(source.path))
+    thread, part = file["thread"], file["part"]
+    if part.startswith(("source-tweet", "reactions", "retweets")):
+        folders = source.path.removesuffix(file[0]).split("/")
+        if folders[-1] in _FOLDER_LABELS:
+            intake.labels[thread] = _FOLDER_LABELS[folders.pop()]
+        intake.topics[thread] = folders[-1].removesuffix("-all-rnr-threads")
+        intake.take(source, json_records(source), lambda raw: [_event(raw, thread)])
+    elif part == "annotation.json":
+        if label := label_named(msgspec.json.decode(source.read(), type=_Annotation).is_rumour):
+            intake.labels.setdefault(thread, label)
+    elif part == "who-follows-whom.dat":
+        for follower, followed in pairs(source):
+            intake.follows.setdefault(follower, set()).add(followed)
+    return True
 
-    def read(self, source: Source) -> bool:
-        """Says whether the file was one of PHEME's."""
-        file = _FILE.search(source.path[-300:])
-        if file is None:
-            return bool(_NOTES.search(source.path))
-        thread, part, intake = file["thread"], file["part"], self._intake
-        if part.startswith(("source-tweet", "reactions", "retweets")):
-            self._name(thread, source.path.removesuffix(file[0]).split("/"))
-            intake.take(source, json_records(source), lambda raw: self._events(raw, thread))
-        elif part == "annotation.json":
-            if label := label_named(msgspec.json.decode(source.read(), type=_Annotation).is_rumour):
-                intake.labels.setdefault(thread, label)
-        elif part == "who-follows-whom.dat":
-            for follower, followed in pairs(source):
-                intake.follows.setdefault(follower, set()).add(followed)
-        return True
 
-    def _name(self, thread: str, folders: list[str]) -> None:
-        if label := _FOLDER_LABELS.get(folders[-1]):
-            self._intake.labels[thread] = label
-            folders.pop()
-        self._intake.topics[thread] = folders[-1].removesuffix("-all-rnr-threads")
-
-    def _events(self, raw: bytes, thread: str) -> Iterator[Event]:
-        """The folder says where a tweet belongs, even where the tweet has lost its parent or answers something else."""
-        events = self._tweets.parse(raw)
-        if not events:
-            raise BadEvent("not a tweet")
-        tweet = events[-1]
-        if tweet.id == thread:
-            yield replace(tweet, kind=Kind.POST, root=thread, parent=None)
-        else:
-            yield replace(tweet, kind=Kind.REPLY if tweet.kind is Kind.POST else tweet.kind, root=thread)
+def _event(raw: bytes, thread: str) -> Event:
+    """The folder says where a tweet belongs, even where the tweet has lost its parent or answers something else."""
+    events = _parse_tweet(raw)
+    if not events:
+        raise BadEvent("not a tweet")
+    tweet = events[-1]
+    if tweet.id == thread:
+        return replace(tweet, kind=Kind.POST, root=thread, parent=None)
+    return replace(tweet, kind=Kind.REPLY if tweet.kind is Kind.POST else tweet.kind, root=thread)

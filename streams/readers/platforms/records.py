@@ -109,7 +109,7 @@ def _mended(raw: bytes) -> bytes:
 class RecordParser:
     """Records come in runs of one format, so the last one's parser is tried before the keys are looked at.
 
-    With `notes`, the events go to an `Ordering`, which looks for the true ids of rounded parents.
+    With `notes`, the events go to a `Dump`, which looks for the true ids of rounded parents.
     """
 
     def __init__(self, options: ReadOptions | None = None, notes: Notes | None = None) -> None:

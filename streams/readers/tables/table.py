@@ -11,7 +11,7 @@ from detector.records.events import BadEvent, Event
 from streams.readers.containers.sources import Source, Unreadable, failing
 from streams.readers.fields import attempt
 from streams.readers.intake import NOT_UTF8, Intake
-from streams.readers.notes import Notes
+from streams.readers.notes import ROUNDED_IDS, Notes
 from streams.readers.options import MIB, NO_COLUMN, ReadOptions
 from streams.readers.tables.cells import flat_cells, structure
 from streams.readers.tables.checks import check_columns, check_events
@@ -38,17 +38,18 @@ class RawRow(NamedTuple):
     fault: str | None = None
 
 
-def look_ahead(rows: Iterator[T], size_of: Callable[[T], int]) -> tuple[list[T], Iterator[T]]:
+def look_ahead(source: Source, rows: Iterator[T], size_of: Callable[[T], int]) -> tuple[list[T], Iterator[T]]:
     """A sample of the first rows, and all the rows. Damage within the sample is raised when the reading reaches it."""
     sample, size = [], 0
     try:
         for row in islice(rows, SAMPLE_ROWS):
-            sample.append(row)
+            sample.append((source.line, row))
             if (size := size + size_of(row)) > SAMPLE_BYTES:
                 break
     except Unreadable as error:
         rows = failing(error)
-    return sample, chain(sample, rows)
+    # `source.line` goes through the sampled lines again, so that a bad row is set aside under its own.
+    return [row for _, row in sample], chain((row for source.line, row in sample), rows)
 
 
 def mapped_names(options: ReadOptions) -> set[str]:
@@ -116,7 +117,7 @@ class Table:
         self._nested = {at: keys for at, keys in self._nested.items() if not unused.issuperset(keys.values())}
         notes.kept_columns.update(self._reader.kept)
         if self._reader.has_rounded_ids:
-            notes.warn_of_rounded_ids()
+            notes.warn(ROUNDED_IDS)
         self.said = self._described(unused - self._nested.keys())
 
     def _checked(self, rows: list[list[str]], mapped: Mapping[str, str]) -> tuple[Columns, RowReader]:
@@ -189,7 +190,7 @@ def read_rows(source: Source, names: list[str], rows: Iterable[RawRow], intake: 
             raise BadEvent(row.fault)
         return table.events(row.cells)
 
-    sample, every_row = look_ahead(posts(), lambda row: len(row.raw))
+    sample, every_row = look_ahead(source, posts(), lambda row: len(row.raw))
     if sample:
         source.line = max(sample[0].line - 1, 1)
         table = Table(names, [row.cells for row in sample if row.fault in (None, NOT_UTF8)], options, intake.notes)

@@ -1,4 +1,5 @@
-from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import given, settings
@@ -6,21 +7,16 @@ from hypothesis import strategies as st
 
 from detector.records.events import Event, Kind, encode_event
 from streams.readers.dump import open_dump
-from streams.readers.order import Ordering
 from tests.streams.readers.samples import event, lines, read_content, shape, write
 
 
 def ordered(events):
-    ordering = Ordering()
-    try:
-        for one in events:
-            ordering.add(one)
-        count = ordering.finish(Counter())
-        result = list(ordering.once_each())
-        assert count == len(result)
-        return result
-    finally:
-        ordering.close()
+    with TemporaryDirectory() as folder:
+        write(Path(folder), {"dump": b"\n".join(map(encode_event, events))})
+        with open_dump(folder) as dump:
+            result = list(dump.distinct_events())
+    assert dump.count == len(result)
+    return result
 
 
 def test_at_one_instant_roots_come_first_and_deletes_last(tmp_path):
