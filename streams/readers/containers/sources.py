@@ -22,13 +22,14 @@ from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import zstandard
 
 from detector.errors import TurfwatchError
 from streams.readers.options import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_RECORD_BYTES, MAX_WRAPPERS, MIB
 
+T = TypeVar("T")
 OnProgress = Callable[[int, int | None], None]  # Bytes read, of a total that a pipe does not know.
 
 BOM = b"\xef\xbb\xbf"
@@ -123,17 +124,15 @@ def failing(error: Unreadable) -> Iterator[Any]:
     raise error
 
 
-def _guarded(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _guarded(items: Iterable[T]) -> Iterator[T]:
     try:
-        yield from chunks
+        yield from items
     except _DAMAGE as error:
-        raise Unreadable(_damaged(error)) from None
-
-
-def _damaged(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"cannot read the file: {error.strerror}"
-    return f"the file is cut off or damaged, and what came before this point was read ({error})"
+        if isinstance(error, OSError) and error.strerror:
+            raise Unreadable(f"cannot read the file: {error.strerror}") from None
+        raise Unreadable(
+            f"the file is cut off or damaged, and what came before this point was read ({error})"
+        ) from None
 
 
 def _chunks(stream: Any) -> Iterator[bytes]:
@@ -141,8 +140,8 @@ def _chunks(stream: Any) -> Iterator[bytes]:
     return iter(partial(stream.read1, _CHUNK_BYTES), b"")
 
 
-class _Stream(io.RawIOBase):
-    """Chunks as a file, for the libraries that unpack them."""
+class ChunkFile(io.RawIOBase):
+    """Chunks as a file, for the libraries that unpack or parse them."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)
@@ -157,10 +156,6 @@ class _Stream(io.RawIOBase):
         buffer[:size] = self._left[:size]
         self._left = self._left[size:]
         return size
-
-
-def as_file(chunks: Iterator[bytes]) -> IO[bytes]:
-    return _Stream(chunks)  # type: ignore[return-value]
 
 
 def _unzstd(stream: IO[bytes]) -> Iterator[bytes]:
@@ -211,19 +206,18 @@ class _Input:
             if depth == MAX_WRAPPERS:
                 raise Unreadable(f"the file is packed more than {MAX_WRAPPERS} layers deep")
             if decompress:
-                chunks = self._metered(decompress(io.BufferedReader(_Stream(source.chunks))), depth)
+                chunks = self._metered(decompress(io.BufferedReader(ChunkFile(source.chunks))), depth)
                 yield from self.unwrap(Source(source.name, _SUFFIX.sub("", source.path), chunks), depth + 1)
                 return
-            for name, chunks in _zip_members(source) if is_zip else _tar_members(source):
+            for name, chunks in _guarded(_zip_members(source) if is_zip else _tar_members(source)):
                 if not _CLUTTER.search(name):
                     name = name.removeprefix("./")
                     member = Source(f"{source.name}/{name}", f"{source.path}/{name}", self._metered(chunks, depth))
                     yield from self.unwrap(member, depth + 1)
                     if self._overblown(depth):
                         return
-        except (Unreadable, *_DAMAGE) as error:
-            reason = error if isinstance(error, Unreadable) else Unreadable(_damaged(error))
-            yield Source(source.name, source.path, failing(reason))
+        except Unreadable as error:
+            yield Source(source.name, source.path, failing(error))
 
     def _metered(self, chunks: Iterator[bytes], depth: int) -> Iterator[bytes]:
         for chunk in _guarded(chunks):
@@ -239,7 +233,7 @@ class _Input:
 
 
 def _tar_members(source: Source) -> Iterator[tuple[str, Iterator[bytes]]]:
-    with tarfile.open(fileobj=_Stream(source.chunks), mode="r|") as archive:
+    with tarfile.open(fileobj=ChunkFile(source.chunks), mode="r|") as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # It would keep every header that it has seen.
             if member.isfile():

@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import IO
 
@@ -28,21 +29,27 @@ _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]{0,150}>""
 _EXACT_WHOLE = 10**15  # A spreadsheet keeps whole numbers below this to the last digit.
 
 
-def read_workbook(source: Source, intake: Intake, options: ReadOptions) -> None:
-    name = source.name
+@contextmanager
+def open_workbook(source: Source) -> Iterator[CalamineWorkbook]:
+    """Sheets are parsed when they are asked for, so damage met within the block is `Unreadable` too."""
     with tempfile.TemporaryFile() as copy:
         copy.writelines(source.chunks)
         try:
             check_size(copy)
-            workbook = CalamineWorkbook.from_filelike(copy)
-            for title in workbook.sheet_names:
-                source.name = f"{name}, sheet {title}" if len(workbook.sheet_names) > 1 else name
-                try:
-                    _read_sheet(source, workbook.get_sheet_by_name(title), intake, options)
-                except (Unreadable, BadEvent) as error:
-                    intake.give_up(source, str(error))
+            yield CalamineWorkbook.from_filelike(copy)
         except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
             raise Unreadable(f"the workbook is damaged or locked ({error})") from None
+
+
+def read_workbook(source: Source, intake: Intake, options: ReadOptions) -> None:
+    name = source.name
+    with open_workbook(source) as workbook:
+        for title in workbook.sheet_names:
+            source.name = f"{name}, sheet {title}" if len(workbook.sheet_names) > 1 else name
+            try:
+                _read_sheet(source, workbook.get_sheet_by_name(title), intake, options)
+            except (Unreadable, BadEvent) as error:
+                intake.give_up(source, str(error))
 
 
 def check_size(file: IO[bytes]) -> None:

@@ -12,7 +12,7 @@ import ijson
 import msgspec
 
 from detector.records.events import BadEvent, Event, Kind
-from streams.readers.containers.sources import Source, Unreadable, as_file
+from streams.readers.containers.sources import ChunkFile, Source, Unreadable
 from streams.readers.fields import Count, Handle, Id, Whole, known
 from streams.readers.intake import Intake
 from streams.readers.options import ReadOptions
@@ -89,7 +89,7 @@ def _messages(source: Source) -> Iterator[tuple[str, Any]]:
     """Each message with its chat's id. Telegram writes that first; if a tool has moved it, the messages wait."""
     chat: str | None = None
     waiting: list[Any] = []
-    tokens = ijson.parse(as_file(source.chunks), use_float=True, multiple_values=True)
+    tokens = ijson.parse(ChunkFile(source.chunks), use_float=True, multiple_values=True)
     items, ids, ends = ({f"{place}{key}".rstrip(".") for place in _CHATS} for key in ("messages.item", "id", ""))
     try:
         for path, token, value in tokens:

@@ -11,7 +11,6 @@ from streams.readers.platforms.tweets import (
     Entities,
     OnEdit,
     as_root,
-    ignore_edit,
     links_in,
     media_of,
     place,
@@ -99,7 +98,7 @@ def is_as_sent(record: Mapping[str, Any]) -> bool:
     return "delete" in record or "statuses" in record or (len(record) < 3 and not NOTICES.isdisjoint(record))
 
 
-def parse(raw: bytes, on_edit: OnEdit = ignore_edit) -> list[Event]:
+def parse(raw: bytes, on_edit: OnEdit) -> list[Event]:
     """The events of one record, originals first. A notice has none."""
     record = _decode(raw)
     if record.delete:

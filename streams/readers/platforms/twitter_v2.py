@@ -140,25 +140,24 @@ def parse(raw: bytes, on_edit: OnEdit = ignore_edit) -> list[Event]:
     users = {user.id: user for user in includes.users}
     included = {tweet.id: tweet for tweet in includes.tweets or includes.posts}
     for any_ in (*tweets, *included.values(), *(one for tweet in tweets for one in tweet.references)):
+        any_.author = any_.author or users.get(any_.author_id)
         if len(any_.versions) > 1:
             on_edit(any_.versions)
-    return [event for tweet in tweets for event in _with_original(tweet, users, included)]
+    return [event for tweet in tweets for event in _with_original(tweet, included)]
 
 
-def _with_original(
-    tweet: _Tweet, users: dict[str | None, _User], included: dict[str | None, _Tweet]
-) -> Iterator[Event]:
-    event = _event(tweet, users, included)
+def _with_original(tweet: _Tweet, included: dict[str | None, _Tweet]) -> Iterator[Event]:
+    event = _event(tweet, included)
     for reference in tweet.references:
         original = included.get(reference.id, reference)
         if original.author_id and original.first_id == (event.parent or event.root):
-            source = _event(original, users, included)
+            source = _event(original, included)
             yield as_root(source) if event.kind is Kind.REPOST else source
     yield event
 
 
-def _event(tweet: _Tweet, users: dict[str | None, _User], included: dict[str | None, _Tweet]) -> Event:
-    user = tweet.author or users.get(tweet.author_id, _NOBODY)
+def _event(tweet: _Tweet, included: dict[str | None, _Tweet]) -> Event:
+    user = tweet.author or _NOBODY
     author = tweet.author_id or user.id
     if tweet.id is None or author is None:
         raise BadEvent("a tweet needs `id` and `author_id`; ask the API for the tweet field author_id")

@@ -3,13 +3,21 @@
 4CAT's NDJSON holds the same posts without the capture around them.
 """
 
+from typing import Generic, TypeVar
+
 import msgspec
 from msgspec.structs import replace
 
 from detector.records.events import BadEvent, Event
 from streams.readers.fields import Count, Handle, Id, Reported
-from streams.readers.platforms.tweets import Entities, OnEdit, ignore_edit
+from streams.readers.platforms.tweets import Entities, OnEdit
 from streams.readers.platforms.twitter_v1 import EditHistory, Extended, Tweet, User, tweet_events
+
+T = TypeVar("T")
+
+
+class _Result(msgspec.Struct, Generic[T]):
+    result: T | None = None
 
 
 class _Relationships(msgspec.Struct):
@@ -25,12 +33,8 @@ class _Account(msgspec.Struct):
     relationship_counts: _Relationships | None = None  # Since 2026, so have the counts.
 
 
-class _AccountResult(msgspec.Struct):
-    result: _Account = msgspec.field(default_factory=_Account)
-
-
 class _Core(msgspec.Struct):
-    user_results: _AccountResult
+    user_results: _Result[_Account]
 
 
 class _Note(msgspec.Struct):
@@ -38,21 +42,13 @@ class _Note(msgspec.Struct):
     entity_set: Entities | None = None
 
 
-class _NoteResult(msgspec.Struct):
-    result: _Note
-
-
 class _LongText(msgspec.Struct):
-    note_tweet_results: _NoteResult
-
-
-class _PostResult(msgspec.Struct):
-    result: "_Post | None" = None
+    note_tweet_results: _Result[_Note]
 
 
 class _Legacy(Tweet):
     user_id_str: Handle | None = None
-    retweeted_status_result: _PostResult | None = None
+    retweeted_status_result: "_Result[_Post] | None" = None
 
 
 class _Views(msgspec.Struct):
@@ -71,7 +67,7 @@ class _Post(msgspec.Struct):
     note_tweet: _LongText | None = None
     views: _Views | None = None
     edit_control: _Edits | None = None
-    quoted_status_result: _PostResult | None = None
+    quoted_status_result: "_Result[_Post] | None" = None
     tweet: "_Post | None" = None  # A post with limited visibility is wrapped once more.
 
 
@@ -84,7 +80,7 @@ _decode_capture = msgspec.json.Decoder(_Capture).decode
 _decode_post = msgspec.json.Decoder(_Post, strict=False).decode
 
 
-def parse(raw: bytes, on_edit: OnEdit = ignore_edit) -> list[Event]:
+def parse(raw: bytes, on_edit: OnEdit) -> list[Event]:
     capture = _decode_capture(raw)
     if capture.source_platform not in ("twitter.com", "x.com"):
         raise BadEvent(f"only Zeeschuimer captures from X are read, and this is from {capture.source_platform[:40]!r}")
@@ -99,7 +95,7 @@ def _tweet(post: _Post | None) -> Tweet | None:
     if post is None or post.legacy is None:
         return None
     legacy = post.legacy
-    account = post.core.user_results.result if post.core else _Account(legacy=post.user or User())
+    account = (post.core and post.core.user_results.result) or _Account(legacy=post.user or User())
     named = account.core or account.legacy
     user = replace(
         account.legacy,

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 from unicodedata import normalize
 
@@ -69,10 +70,10 @@ def flat_cells(record: dict[str, Any], depth: int = 1) -> list[tuple[str, str]]:
     return cells
 
 
-def _objects(text: str, keys: tuple[str, ...]) -> list[str] | None:
-    """From a list of objects, as platforms nest them, each one's value for the first key that it has."""
+def _items(text: str, keys: tuple[str, ...], split: Callable[[str], list[str]]) -> list[str]:
+    """From a list of objects, as platforms nest them, each one's first key of `keys`. Any other cell is `split`."""
     if not ("{" in text and text.startswith("[") and text[1:].lstrip().startswith("{")):
-        return None
+        return split(text)
     if not isinstance(items := structure(text), list):
         raise BadEvent(f"{quoted(text)} is not a list")
     values = (next(filter(None, map(item.get, keys)), None) for item in items if isinstance(item, dict))
@@ -103,23 +104,17 @@ def read_list(text: str) -> tuple[str, ...]:
     return tuple(_words(text))
 
 
-def urls_in(text: str) -> list[str]:
-    return _LINK.findall(text.replace("\\/", "/"))
+def _addresses(text: str) -> list[str]:
+    """Or else a data set's opaque ids of them."""
+    return _LINK.findall(text.replace("\\/", "/")) or _words(text)
 
 
 def read_links(text: str) -> tuple[str, ...]:
-    """Addresses, or else a data set's opaque ids of them."""
-    links = _objects(text, _LINK_KEYS)
-    return tuple(link for link in (urls_in(text) or _words(text) if links is None else links) if "…" not in link)
+    return tuple(link for link in _items(text, _LINK_KEYS, _addresses) if "…" not in link)
 
 
 def read_tags(text: str) -> tuple[str, ...]:
-    tags = _objects(text, _TAG_KEYS)
-    tags = [
-        normalize("NFC", tag).lstrip("#＃").lower()
-        for tag in (_words(text) if tags is None else tags)
-        if "…" not in tag
-    ]
+    tags = [normalize("NFC", tag).lstrip("#＃").lower() for tag in _items(text, _TAG_KEYS, _words) if "…" not in tag]
     return tuple(dict.fromkeys(filter(None, tags)))
 
 
@@ -129,5 +124,4 @@ def media_id(name: str) -> str:
 
 
 def read_media(text: str) -> tuple[str, ...]:
-    names = _objects(text, _MEDIA_KEYS)
-    return tuple(dict.fromkeys(map(media_id, urls_in(text) or _words(text) if names is None else names)))
+    return tuple(dict.fromkeys(map(media_id, _items(text, _MEDIA_KEYS, _addresses))))

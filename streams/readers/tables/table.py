@@ -152,8 +152,7 @@ class Table:
         return "; ".join([*said, f"not used: {_some(labels)}"] if labels else said)
 
     def _widened(self, cells: list[str]) -> list[str]:
-        if len(cells) != self._width or self._width != len(self._names):
-            cells = cells[: self._width] + [""] * (len(self._names) - min(len(cells), self._width))
+        cells = cells[: self._width] + [""] * (len(self._names) - min(len(cells), self._width))
         for at, places in self._nested.items():
             if cells[at].startswith("{") and isinstance(record := structure(cells[at]), dict):
                 for key, cell in flat_cells(record):
