@@ -134,25 +134,28 @@ def _read_files(sources: Iterable[Source], intake: Intake, options: ReadOptions)
                 continue
             if asked in research:
                 raise Unreadable(f"not a file of the {asked} layout")
-            _read_by_content(source, intake, options)
+            if is_workbook(source.head):
+                from streams.readers.containers.workbooks import read_workbook  # Few dumps need the library.
+
+                read_workbook(source, intake, options)
+            elif source.head.startswith(b"PAR1\x15"):
+                _read_records(source, parquet_records(source), intake, options)
+            else:
+                source = decoded(source, options.encoding)  # This one counts the lines, which `give_up` names.
+                _read_text(source, intake, options)
         except (Unreadable, *BAD_RECORD) as error:
             intake.give_up(source, reason_for(error))
     twitter15.finish()
 
 
-def _read_by_content(source: Source, intake: Intake, options: ReadOptions) -> None:
-    if is_workbook(source.head):
-        from streams.readers.containers.workbooks import read_workbook  # Few dumps need the library.
-
-        return read_workbook(source, intake, options)
-    if source.head.startswith(b"PAR1\x15"):
-        return _read_records(source, parquet_records(source), intake, options)
-    source, asked = decoded(source, options.encoding), options.format
+def _read_text(source: Source, intake: Intake, options: ReadOptions) -> None:
+    asked = options.format
     if asked is Format.TELEGRAM or (asked is Format.AUTO and telegram.is_export(source.head)):
-        return telegram.read_export(source, intake, options)
-    if asked is Format.TABLE or (asked is Format.AUTO and not is_json(source.head)):
-        return read_delimited(source, intake, options)
-    return _read_records(source, unwrapped(json_records(source)), intake, options)
+        telegram.read_export(source, intake, options)
+    elif asked is Format.TABLE or (asked is Format.AUTO and not is_json(source.head)):
+        read_delimited(source, intake, options)
+    else:
+        _read_records(source, unwrapped(json_records(source)), intake, options)
 
 
 def _read_records(source: Source, records: Iterator[bytes], intake: Intake, options: ReadOptions) -> None:

@@ -145,10 +145,10 @@ def order_shown(text: str) -> DateOrder | None:
     return DateOrder.DAY_FIRST if int(date[1]) > 12 else DateOrder.MONTH_FIRST
 
 
-def _zone(name: str | None, offset: int | None) -> int | tzinfo | None:
+def _zone(name: str | None, offset: int | None) -> tzinfo | None:
     if name and offset is None:
         raise _unknown_zone(name)
-    return UTC if offset == 0 else offset
+    return None if offset is None else timezone(timedelta(seconds=offset))  # Refuses an offset of a day or more.
 
 
 @lru_cache(maxsize=1024)

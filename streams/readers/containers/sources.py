@@ -259,22 +259,27 @@ def _zip_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[b
         raise Unreadable("the zip needs a password or uses a rare method; unpack it first") from None
 
 
-def _files(path: Path) -> Iterator[tuple[str, int | None]]:
-    """Each file under a path, and its size."""
+def _files(path: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, int | None]]:
+    """Each file under a path, and its size. `above` are the folders that led here, and a link back to one is a loop."""
     if str(path) == "-":
         yield "-", None
     elif path.is_dir():
+        above = (*above, path)
         for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
             if _CLUTTER.search(entry.name + "/" * entry.is_dir()):
                 continue
             if entry.is_file():
                 yield entry.path, entry.stat().st_size
-            elif entry.is_dir() and not (entry.is_symlink() and path.resolve().is_relative_to(Path(entry).resolve())):
-                yield from _files(Path(entry))
+            elif entry.is_dir() and not (entry.is_symlink() and _holds_any(Path(entry), above)):
+                yield from _files(Path(entry), above)
     elif path.exists():
         yield str(path), path.stat().st_size if path.is_file() else None
     else:
         raise TurfwatchError(f"{path}: no such file or folder")
+
+
+def _holds_any(folder: Path, others: Iterable[Path]) -> bool:
+    return any(other.resolve().is_relative_to(folder.resolve()) for other in others)
 
 
 def walk(paths: Sequence[Path], on_progress: OnProgress | None = None) -> Iterator[Source]:

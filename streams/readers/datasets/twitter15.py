@@ -35,8 +35,8 @@ class Twitter15:
         if any(_EDGE.match(line) for line in opening):
             stem = name.partition(".")[0]
             tree = _Tree(stem if re.fullmatch(r"[0-9]{10,19}", stem) else None, source.head)
-            self._intake.take(source, lines, tree.parse)
             self._roots.append(tree.root)
+            self._intake.take(source, lines, tree.parse)
         elif any(_LABEL.fullmatch(line) for line in opening):
             self._intake.take(source, lines, self._label)
         elif name == "source_tweets.txt":

@@ -1,12 +1,13 @@
 """Each layout, on synthetic files."""
 
+import gzip
 import json
 import shutil
 
 import pytest
 
 from streams.readers.dump import open_dump
-from tests.streams.readers.samples import NOON, lines, shape, tweet, write
+from tests.streams.readers.samples import NOON, lines, read_content, shape, tweet, write
 
 TWEET_ID = str((int(NOON * 1000) - 1_288_834_974_657) << 22)
 
@@ -47,6 +48,12 @@ def test_pheme_in_both_layouts(tmp_path, archived):
     ]
     assert dump.labels == {"1": "suspect", "5": "organic", "6": "suspect"}
     assert (dump.topics, dump.follows) == ({"1": "flood", "5": "fire", "6": "storm"}, {"107": {"106"}})
+
+
+def test_a_cut_off_twitter15_tree_keeps_its_root(tmp_path):
+    edges = "".join(f"{['10', TWEET_ID, '0.0']}->{[str(n), TWEET_ID, f'{n}.0']}\n" for n in range(11, 200))
+    (root, *_), (reject,) = read_content(tmp_path, gzip.compress(edges.encode())[:-40])
+    assert (root.id, root.kind, "cut off" in reject.reason) == (TWEET_ID, "post", True)
 
 
 def test_twitter15_keeps_every_node_once(tmp_path):

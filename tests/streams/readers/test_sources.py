@@ -64,6 +64,12 @@ def test_a_cut_off_file_gives_up_what_it_holds(tmp_path, packer):
     assert "cut off" in rejects[0].reason
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_cut_off_file_names_the_line_that_was_reached(tmp_path, encoding):
+    events, (reject,) = read_content(tmp_path, gzip.compress(DUMP.decode().encode(encoding))[:-2000])
+    assert reject.line == len(events) > 1000
+
+
 @pytest.mark.parametrize("packer", ["gz", "bz2", "xz", "zst"])
 def test_compressed_files_can_be_joined_end_to_end(tmp_path, packer):
     parts = [PACKERS[packer](lines(event(id_))) for id_ in "ab"]
@@ -109,6 +115,14 @@ def test_a_folder_is_read_but_for_its_clutter_and_loops(tmp_path):
     events, (reject,) = read(tmp_path)
     assert [event.id for event in events] == ["a", "b"]
     assert reject.file.endswith("notes.txt")
+
+
+def test_folders_that_link_to_each_other_are_read(tmp_path):
+    write(tmp_path, {"one/a": lines(event("a")), "other/b": lines(event("b"))})
+    (tmp_path / "one" / "link").symlink_to(tmp_path / "other")
+    (tmp_path / "other" / "link").symlink_to(tmp_path / "one")
+    events, rejects = read(tmp_path / "one")
+    assert ([event.id for event in events], rejects) == (["a", "b"], [])
 
 
 def test_progress_counts_the_bytes_on_disk(tmp_path):

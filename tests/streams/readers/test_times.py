@@ -53,6 +53,7 @@ def test_spellings_of_one_moment(text):
         ("1.79546E+09", "lost its last digits"),
         ("46349.83", "spreadsheet"),
         ("yesterday", "not a time"),
+        ("23 Nov 2026 20:01 +9900", "not a time"),
         ("1969-12-31", "outside"),
         ("-5", "outside"),
     ],
