@@ -9,9 +9,11 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +70,16 @@ class _Partition:
 
 class Runner:
     def __init__(
-        self, cluster: Cluster, job: Job, topics: Topics, state: Path, sender: Sender, failed: asyncio.Future[None]
+        self,
+        cluster: Cluster,
+        job: Job,
+        topics: Topics,
+        state: Path,
+        sender: Sender,
+        failed: asyncio.Future[None],
+        threads: Executor,
     ) -> None:
+        self._off_loop: Callable[..., Any] = partial(asyncio.get_running_loop().run_in_executor, threads)
         self.job = job
         self.partitions: dict[int, _Partition] = {}
         self.progressed = time.monotonic()
@@ -119,7 +129,7 @@ class Runner:
                 self._starting.result()
             async with self._working():
                 if self.ready:
-                    await self._publish(await asyncio.to_thread(self._idle))
+                    await self._publish(await self._off_loop(self._idle))
                     await self._save_if_due()
         raise self._app.crash_reason
 
@@ -157,13 +167,13 @@ class Runner:
             self._term = None
             if self._failed.done():  # Part of the table may not have reached the disk.
                 raise asyncio.CancelledError
-            await asyncio.to_thread(self._close_stale, committed)
+            await self._off_loop(self._close_stale, committed)
             if self._folder and term == self._app.term():  # Or else Faust may count on what lies there.
                 self._folder.keep_only(committed)
             for number in sorted(committed.keys() - self.partitions.keys()):
-                held = await asyncio.to_thread(self._open, number, committed)
+                held = await self._off_loop(self._open, number, committed)
                 opening = held.stage.opening()
-                while (outputs := await asyncio.to_thread(next, opening, None)) is not None:
+                while (outputs := await self._off_loop(next, opening, None)) is not None:
                     await self._sender.send(outputs)
                 self.partitions = self.partitions | {number: held}
                 self.progressed = time.monotonic()
@@ -225,7 +235,7 @@ class Runner:
             await self._note_losses(fetch)
             steps, more = self._steps(fetch), True
             while more and self.ready and fetch.term == self._term:
-                outputs, more = await asyncio.to_thread(_gather, steps, self._saved + SAVE_SECONDS)
+                outputs, more = await self._off_loop(_gather, steps, self._saved + SAVE_SECONDS)
                 await self._publish(outputs)
                 self.progressed = time.monotonic()
                 await self._save_if_due()
@@ -282,7 +292,7 @@ class Runner:
             {number: held for number, held in self.partitions.items() if not held.mid_step},
         )
         journals = {number: held.journal for number, held in settled.items() if held.journal}
-        parts = await asyncio.to_thread(lambda: {number: settled[number].save() for number in journals})
+        parts = await self._off_loop(lambda: {number: settled[number].save() for number in journals})
         due = {n: held for n, held in settled.items() if parts.get(n) or held.offsets != held.committed}
         heads = {
             number: {journal.head_key: journal.head(term[1], list(due[number].offsets.values()), self._topic_ids)}
@@ -291,7 +301,7 @@ class Runner:
         }
         await self._write(parts)
         await self._write(heads)
-        await asyncio.to_thread(lambda: [journal.commit() for journal in journals.values()])  # type: ignore[func-returns-value]
+        await self._off_loop(lambda: [journal.commit() for journal in journals.values()])  # type: ignore[func-returns-value]
         for held in due.values():
             held.saved = dict(held.offsets)
         if await self._commit(due):

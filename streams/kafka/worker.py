@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,10 @@ async def _work(cluster: Cluster, plan: Plan, state: Path, health: Health, faile
     topics = await _prepare_topics(cluster, jobs, counts)
     sender = Sender(cluster, topics.partitions)
     await sender.start()
-    health.runners = [Runner(cluster, job, topics, state, sender, failed) for job in jobs]
+    # Only a model's work lets go of the interpreter's lock. Other jobs take turns, or else each of their calls to
+    # SQLite would have to win that lock back.
+    threads = ThreadPoolExecutor(len(jobs) if any(job.step and job.step.log for job in jobs) else 1)
+    health.runners = [Runner(cluster, job, topics, state, sender, failed, threads) for job in jobs]
     await asyncio.gather(health.watch(topics), *(runner.run() for runner in health.runners))
 
 
