@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
-from socketserver import ThreadingMixIn
 from threading import Thread
 from typing import Any
 from weakref import WeakKeyDictionary
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 import prometheus_client as prometheus
+from prometheus_client.exposition import ThreadingWSGIServer
 
 from detector.claims.records import Claim
 from detector.errors import TurfwatchError
@@ -175,10 +175,6 @@ def _start_at_zero() -> None:
 _start_at_zero()
 
 
-class _Server(ThreadingMixIn, WSGIServer):
-    daemon_threads = True
-
-
 class _Handler(WSGIRequestHandler):
     timeout = 10
 
@@ -202,7 +198,7 @@ def serve(host: str, port: int, probes: Mapping[str, Callable[[], str | None]] |
         return [f"{trouble or status.phrase}\n".encode()]
 
     try:
-        server = make_server(host, port, answer, _Server, _Handler)
+        server = make_server(host, port, answer, ThreadingWSGIServer, _Handler)
     except OSError as error:
         raise TurfwatchError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
     Thread(target=server.serve_forever, name="metrics", daemon=True).start()

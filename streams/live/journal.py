@@ -13,7 +13,7 @@ import msgspec
 from detector.errors import TurfwatchError
 from detector.flow.roots import place, with_root
 from detector.records.events import Event, Kind, decode_event, encode_event
-from storage.sqlite import Schema, connect
+from storage.sqlite import Schema, column, connect
 
 _TABLES = """
 CREATE TABLE kept (
@@ -53,9 +53,6 @@ class Journal:
         row = self._db.execute(query, values).fetchone()
         return row and row[0]
 
-    def _all(self, query: str, *values: object) -> list[Any]:
-        return [row[0] for row in self._db.execute(query, values)]
-
     def open_cascade(self, id_: str) -> str | None:
         """The open cascade that holds this event."""
         return self._one("SELECT cascade FROM events WHERE id = ? AND open", id_)
@@ -65,7 +62,7 @@ class Journal:
         return self._one("SELECT cascade FROM kept WHERE id = ? AND NOT deleted", id_)
 
     def posts_by(self, author: str) -> list[str]:
-        return self._all("SELECT id FROM kept WHERE author = ? AND worded", author)
+        return column(self._db, "SELECT id FROM kept WHERE author = ? AND worded", (author,))
 
     def thread_of(self, id_: str) -> str | None:
         return self._one("SELECT cascade FROM kept WHERE id = ?", id_)
@@ -79,7 +76,7 @@ class Journal:
 
     def unscrubbed(self) -> list[str]:
         """The deleted events whose words may still be in a recording."""
-        return self._all("SELECT id FROM kept WHERE deleted AND worded AND NOT scrubbed")
+        return column(self._db, "SELECT id FROM kept WHERE deleted AND worded AND NOT scrubbed")
 
     def mark_scrubbed(self, ids: list[str]) -> None:
         self._db.executemany("UPDATE kept SET scrubbed = 1 WHERE id = ?", zip(ids))

@@ -20,7 +20,7 @@ from streams import metrics
 from streams.erasure import scrub_recording
 from streams.live.journal import Journal
 from streams.results import drop_torn_line
-from streams.sources.feed import Batch, Gap, Source
+from streams.sources.feed import Batch, Gap, Source, cancelling
 from streams.sources.terms import WatchList
 
 TICK_SECONDS = 0.5
@@ -86,14 +86,10 @@ class Watch:
         """Until it is cancelled, or the source ends."""
         self._start_metrics()
         tasks = [asyncio.create_task(work) for work in (self._follow(), self._keep_house(), self._keep_scrubbed())]
-        try:
+        async with cancelling(tasks):
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def finish(self) -> None:
         await self._sink.finish(self.status)

@@ -1,7 +1,9 @@
 """What every live source gives its driver."""
 
-from collections.abc import AsyncGenerator, Mapping
-from typing import Protocol
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
 
 import msgspec
 
@@ -60,3 +62,14 @@ class Source(Protocol):
 def asked_wait(headers: Mapping[str, str]) -> float:
     """The seconds that a refusal's headers ask us to stay away."""
     return min(retry_after(headers) or 0, MAX_WAIT_SECONDS)
+
+
+@asynccontextmanager
+async def cancelling(tasks: Collection[asyncio.Task[Any]]) -> AsyncIterator[None]:
+    """Ends the tasks with the block. A `TaskGroup` would wrap their errors, and cannot hold a generator's `yield`."""
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -65,11 +65,12 @@ class LiveSettings(Settings):
 
     def open(self, watch_list: "WatchList", journal: "Journal") -> "Source":
         from streams.sources.bluesky.source import Bluesky
-        from streams.sources.x.source import XOptions, XStream
+        from streams.sources.x.bill import Bill
+        from streams.sources.x.source import XStream
 
         if self.source == "x":
-            options = XOptions(self.max_dollars, self.x_users, self.x_take_over)
-            return XStream(str(self.x_url), self.token, self.max_posts, watch_list, journal, self.silence, options)
+            url, bill = str(self.x_url), Bill(journal, self.max_posts, self.max_dollars)
+            return XStream(url, self.token, bill, watch_list, journal, self.silence, self.x_users, self.x_take_over)
         urls = tuple(map(str, self.jetstream_url))
         limits = self.silence, self.backfill_calls, self.bluesky_calls
         return Bluesky(urls, str(self.bluesky_url), watch_list, journal, *limits)

@@ -1,16 +1,15 @@
 """Decides which of all that is posted on Bluesky is wanted. Where an event belongs is for the flow to say.
 
 A post is wanted if it matches the watch list, and so is all that hangs from a wanted post. A repost carries no text, so
-it depends on its subject, which was either seen going by or has to be fetched. Frames are therefore taken in two steps:
-`begin` starts a round's look-ups and returns at once, and `decide` takes the rounds in order once they are answered.
+it depends on its subject, which was either seen going by or has to be fetched. The look-ups of several batches run at
+once, and the batches are decided in order.
 """
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterable
-from typing import NamedTuple
 
-import msgspec
 from cachetools import FIFOCache
 from msgspec.structs import replace
 
@@ -21,6 +20,7 @@ from streams.live.journal import Journal
 from streams.readers.platforms.jetstream import POST, REPOST, Frame, frame_event
 from streams.sources.bluesky.appview import POST_URI, AppView, PostView
 from streams.sources.bluesky.backfill import Backfill
+from streams.sources.bluesky.subscription import Cursor
 from streams.sources.feed import Batch, Gap
 from streams.sources.terms import Terms
 
@@ -58,75 +58,79 @@ class _Passed:
         return found
 
 
-class _Answers(NamedTuple):
-    posts: dict[str, PostView | None]
-    dids: dict[str, str | None]
-
-
-class Round(msgspec.Struct):
-    """Frames that were read together, and the look-ups that they need."""
-
-    frames: list[Frame]
-    brings: set[str]  # The posts and handles that are known once it is decided.
-    retries: bool  # Whether it asks again for what the waiting frames need.
-    answers: asyncio.Task[_Answers]
-
-
 class Selection:
     def __init__(self, terms: Terms, journal: Journal, appview: AppView, backfill: Backfill) -> None:
         self._terms = terms
         self._journal = journal
-        self._appview = appview
+        self.appview = appview
         self._backfill = backfill
         self._dids: dict[str, str | None] = {}  # By watched handle.
         self._authors: set[str] = set()
         self._passed = _Passed()
-        self._coming: set[str] = set()  # What the undecided rounds bring.
+        self._coming: set[str] = set()  # The posts and handles that are known once the undecided batches are.
+        self._decided: asyncio.Event | None = None  # Set once the latest batch is.
         self._chosen: dict[str, Event] = {}  # Wanted, and not yet in the journal.
         self._waiting: dict[str, Frame] = {}  # For a post that could not be fetched. Oldest first.
         self._retrying = False
         self._removed: FIFOCache[str, float] = FIFOCache(MAX_REMOVED)  # When accounts went, while frames were waiting.
 
-    @property
-    def oldest_waiting(self) -> float | None:
-        return next(iter(self._waiting.values())).time if self._waiting else None
-
     async def start(self) -> None:
-        dids = await self._appview.dids(self._new_handles(self._terms))
+        dids = await self.appview.dids(self._new_handles(self._terms))
         for handle in (handle for handle, did in dids.items() if did is None):
             raise TurfwatchError(no_such_account(handle))
         self._watch(self._terms, dids)
 
-    def begin(self, frames: list[Frame], terms: Terms) -> Round:
-        """An open cascade is followed until it closes, whatever the terms become."""
+    def should_pause(self, cursor: Cursor | None) -> bool:
+        """A catch-up can outrun the API's rate limit. Jetstream keeps the frames, so waiting loses none."""
+        return self.appview.rate_limited and cursor is not None and cursor.time < time.time() - MAX_WAIT_SECONDS
+
+    async def fill(self, batch: Batch, frames: list[Frame], cursor: Cursor | None, terms: Terms) -> None:
+        """Give the batch its wanted events, with their authors' profiles, and the place to resume from after it.
+
+        Start one task a batch, in the order that they were read. An open cascade is followed until it closes, whatever
+        the terms become.
+        """
+        earlier, decided = self._decided, asyncio.Event()
+        self._decided = decided
         if terms is not self._terms:
             self._watch(terms, {})
-        retries = bool(self._waiting) and not (self._retrying or self._appview.rest_seconds)
+        # One batch at a time asks again for what the waiting frames need.
+        retries = bool(self._waiting) and not (self._retrying or self.appview.rest_seconds)
         self._retrying |= retries
         handles = [handle for handle in self._new_handles(terms) if handle not in self._coming]
-        brings, unseen = set(handles), list[str]()
-        for frame in [*self._waiting.values(), *frames] if retries else frames:
-            for uri in self._unknown_above(frame):
-                if not (uri in brings or uri in self._coming or uri in self._waiting):
-                    brings.add(uri)
-                    unseen.append(uri)
-            if frame.collection == POST and frame.operation == "create":
-                brings.add(frame.uri)
+        unseen, created = self._needs([*self._waiting.values(), *frames] if retries else frames)
+        brings = created.union(unseen, handles)
         self._coming |= brings
-        return Round(frames, brings, retries, asyncio.create_task(self._look_up(unseen, handles)))
-
-    async def _look_up(self, uris: list[str], handles: list[str]) -> _Answers:
-        return _Answers(await self._appview.posts(uris), await self._appview.dids(handles))
-
-    def decide(self, round_: Round, batch: Batch, patient: bool) -> None:
-        """Put the wanted events in the batch. While `patient`, frames wait for the API however old they grow."""
-        answers = round_.answers.result()
-        if answers.dids:
-            self._watch(self._terms, answers.dids)
-        self._take_fetched(answers.posts, batch)
-        frames = round_.frames
-        if round_.retries:
+        views, dids = await self.appview.posts(unseen), await self.appview.dids(handles)
+        if earlier:
+            await earlier.wait()
+        if dids:
+            self._watch(self._terms, dids)
+        self._take_fetched(views, batch)
+        if retries:
             frames, self._waiting, self._retrying = [*self._waiting.values(), *frames], {}, False
+        self._decide(frames, batch, patient=self.should_pause(cursor))
+        self._coming -= brings
+        decided.set()
+        if cursor and (batch.frames or batch.events):
+            waiting = next(iter(self._waiting.values()), None)  # A restart must read those frames again.
+            batch.notes["jetstream"] = replace(cursor, time=waiting.time, seq=None) if waiting else cursor
+        batch.events = await self.appview.with_profiles(batch.events)
+
+    def _needs(self, frames: list[Frame]) -> tuple[list[str], set[str]]:
+        """The posts to fetch for these frames, and those that the frames themselves create."""
+        unseen: dict[str, None] = {}
+        created: set[str] = set()
+        for frame in frames:
+            for uri in self._unknown_above(frame):
+                if not (uri in created or uri in self._coming or uri in self._waiting):
+                    unseen[uri] = None
+            if frame.collection == POST and frame.operation == "create":
+                created.add(frame.uri)
+        return list(unseen), created
+
+    def _decide(self, frames: list[Frame], batch: Batch, patient: bool) -> None:
+        """Put the wanted events in the batch. While `patient`, frames wait for the API however old they grow."""
         for frame in frames:
             if frame.status in REMOVED:
                 self._remove_account(frame, batch)
@@ -142,7 +146,6 @@ class Selection:
                 self._waiting.setdefault(frame.uri, frame)
             else:
                 self._take(frame, batch)
-        self._coming -= round_.brings
         self._give_up(batch, patient)
         for repost in self._backfill.take():
             if self._is_kept(repost.root) and not self._was_kept(repost.id):
@@ -189,9 +192,9 @@ class Selection:
         for uri in (uri for uri, view in views.items() if view is None):
             self._passed.add(uri)
         found = [(view.indexed_at.timestamp(), uri, view) for uri, view in views.items() if view]
-        for time, uri, view in sorted(found):
+        for indexed, uri, view in sorted(found):
             did, _, rkey = uri.removeprefix("at://").partition(f"/{POST}/")
-            frame = Frame("commit", None, time, did, "create", POST, rkey, view.record)
+            frame = Frame("commit", None, indexed, did, "create", POST, rkey, view.record)
             # A reply or quote that was kept for what it hung from is wanted still, though that cascade has closed.
             self._take(frame, batch, view, known=bool(_above(frame)) and self._was_kept(uri))
 

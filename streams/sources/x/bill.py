@@ -5,10 +5,10 @@ X charges for each post and each user in an answer, those that come as expansion
 
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from detector.durations import DAY
 from streams.live.journal import Journal
 
 POST_DOLLARS = 0.005  # docs.x.com/x-api/getting-started/pricing, August 2026.
@@ -16,14 +16,10 @@ USER_DOLLARS = 0.010
 MAX_PAID_IDS = 500_000  # One that is forgotten, here or at a restart, is counted again: the count errs high.
 
 
-class Cap(NamedTuple):
-    posts: int | None = None
-    dollars: float | None = None
-
-
 class Bill:
-    def __init__(self, cap: Cap, journal: Journal) -> None:
-        self._cap = cap
+    def __init__(self, journal: Journal, max_posts: int | None, max_dollars: float | None) -> None:
+        """It needs at least one of the caps."""
+        self._max_posts, self._max_dollars = max_posts, max_dollars
         self.posts: int = journal.recall("x posts", 0)
         self.users: int = journal.recall("x users", 0)
         self._paid_on: LRUCache[tuple[str, str], int] = LRUCache(MAX_PAID_IDS)  # The day, by kind and id.
@@ -39,10 +35,10 @@ class Bill:
     def posts_left(self) -> int:
         """At most: users would leave fewer."""
         left = []
-        if self._cap.posts:
-            left.append(self._cap.posts - self.posts)
-        if self._cap.dollars:
-            left.append(round((self._cap.dollars - self.dollars) / POST_DOLLARS))
+        if self._max_posts:
+            left.append(self._max_posts - self.posts)
+        if self._max_dollars:
+            left.append(round((self._max_dollars - self.dollars) / POST_DOLLARS))
         return max(min(left), 0)
 
     @property
@@ -54,7 +50,7 @@ class Bill:
         self.users += self._unpaid("user", users)
 
     def _unpaid(self, kind: str, ids: Iterable[str]) -> int:
-        today, count = int(time.time() // 86_400), 0
+        today, count = int(time.time() // DAY), 0
         for id_ in ids:
             count += self._paid_on.get((kind, id_)) != today
             self._paid_on[kind, id_] = today

@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import NamedTuple
 
 import httpx
 import msgspec
@@ -16,9 +15,9 @@ from detector.errors import TurfwatchError
 from detector.records.events import Event, Kind
 from streams.live.journal import Journal
 from streams.readers.platforms.twitter_v2 import parse
-from streams.sources.feed import Batch, ConnectionLostError, Gap
+from streams.sources.feed import Batch, ConnectionLostError, Gap, cancelling
 from streams.sources.terms import Terms, WatchList
-from streams.sources.x.bill import Bill, Cap
+from streams.sources.x.bill import Bill
 from streams.sources.x.problems import lost_by, read_problem
 from streams.sources.x.rules import Rule, Rules
 
@@ -33,12 +32,6 @@ _POST_FIELDS = "created_at,conversation_id,entities,lang,attachments,public_metr
 _USER_FIELDS = "created_at,public_metrics,verified,username"
 
 log = logging.getLogger(__name__)
-
-
-class XOptions(NamedTuple):
-    max_dollars: float | None = None
-    users: bool = True  # Whether to ask for handles and follower counts.
-    take_over: bool = False  # Whether to remove the rules of another watch.
 
 
 def backoff_seconds(dropped: str, failures: int) -> float:
@@ -89,25 +82,25 @@ class XStream:
         self,
         url: str,
         token: str,
-        max_posts: int | None,
+        bill: Bill,
         watch_list: WatchList,
         journal: Journal,
         silence_seconds: float,
-        options: XOptions | None = None,
+        users: bool = True,
+        take_over: bool = False,
     ) -> None:
-        """It needs `max_posts`, `options.max_dollars` or both."""
-        options = options or XOptions()
-        self._bill = Bill(Cap(max_posts, options.max_dollars), journal)
-        if not self._bill.posts_left:
-            raise TurfwatchError(f"this folder has already taken {self._bill}; raise --max-posts or --max-dollars")
+        """`users` asks for handles and follower counts, and `take_over` removes the rules of another watch."""
+        if not bill.posts_left:
+            raise TurfwatchError(f"this folder has already taken {bill}; raise --max-posts or --max-dollars")
+        self._bill = bill
         self._client = open_client(url, token)
-        self._queries = _queries(options.users)
+        self._queries = _queries(users)
         self._silence_seconds = silence_seconds
         self._watch_list = watch_list
         self._journal = journal
         self._heard: float | None = journal.recall("x heard")
         self._owner: str = journal.recall("x owner") or secrets.token_hex(4)
-        self._rules = Rules(self._client, self._owner, options.take_over)
+        self._rules = Rules(self._client, self._owner, take_over)
         self._ruled: Terms | None = None
         self._last_words = b""  # The problem that X named on this connection, if any.
 
@@ -191,7 +184,7 @@ class XStream:
             gaps = [Gap(self._heard, time.time(), "X does not send them again")] if self._heard else []
             lines: list[bytes] = []
             tasks = [asyncio.create_task(self._pump(response, lines)), asyncio.create_task(self._keep_rules())]
-            try:
+            async with cancelling(tasks):
                 while True:
                     done, _ = await asyncio.wait(tasks, timeout=BATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                     batch, gaps = self._batch(lines, gaps), []
@@ -201,10 +194,6 @@ class XStream:
                         task.result()
                     if done or not self._bill.posts_left:
                         return
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _pump(self, response: httpx.Response, lines: list[bytes]) -> None:
         """Reads on while a batch is being stored, but never far past the cap."""

@@ -10,7 +10,8 @@ import msgspec
 from detector.records.events import Kind
 from streams.sources.bluesky.source import Bluesky
 from streams.sources.terms import WatchList
-from streams.sources.x.source import XOptions, XStream
+from streams.sources.x.bill import Bill
+from streams.sources.x.source import XStream
 from tests.fakes.x import TOKEN
 
 
@@ -55,9 +56,9 @@ class Reading:
         self.journal, self.batches, self.error = journal or FakeJournal(), [], None
         self._watch_list = watch_list = WatchList(terms, terms_file)
         if source == "x":
-            token, max_posts = options.pop("token", TOKEN), options.pop("max_posts", 1_000)
-            options = XOptions(**options)
-            self._source = XStream(standin.url, token, max_posts, watch_list, self.journal, silence, options)
+            token = options.pop("token", TOKEN)
+            bill = Bill(self.journal, options.pop("max_posts", 1_000), options.pop("max_dollars", None))
+            self._source = XStream(standin.url, token, bill, watch_list, self.journal, silence, **options)
         else:
             urls = options.pop("urls", None) or (standin.socket_url + ("/subscribe" if source == "v1" else ""),)
             self._source = Bluesky(urls, standin.url, watch_list, self.journal, silence, **options)

@@ -69,7 +69,7 @@ def test_whatever_fails_it_hands_on_just_the_wanted_events_once_and_after_what_t
     standin, monkeypatch, seed
 ):
     monkeypatch.setattr("streams.sources.bluesky.subscription.BATCH_FRAMES", 20)
-    monkeypatch.setattr("streams.sources.bluesky.queues.MAX_FRAMES_AHEAD", 100)
+    monkeypatch.setattr("streams.sources.bluesky.source.MAX_FRAMES_AHEAD", 100)
     monkeypatch.setattr("streams.sources.bluesky.appview.MAX_REST_SECONDS", 0.05)
     sky, dice = standin.bluesky, random.Random(seed)
     sky.api_seconds = 0.02
