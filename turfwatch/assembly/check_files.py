@@ -5,6 +5,7 @@ import json
 import re
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -155,7 +156,7 @@ def _workbook(source: Source, options: ReadOptions) -> Iterator[Found]:
             check_size(copy)
             workbook = CalamineWorkbook.from_filelike(copy)
             sheets = [list(sheet_rows(s)) for s in map(workbook.get_sheet_by_name, workbook.sheet_names) if s.start]
-        except (CalamineError, zipfile.BadZipFile) as error:
+        except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
             raise Unreadable(f"the workbook is damaged or locked ({error})") from None
     tables = [rows[at:] for rows in sheets for at, row in enumerate(rows[:MAX_TITLE_LINES]) if _is_header(row.cells)]
     if not tables:
