@@ -35,30 +35,25 @@ def open_judge(judging: JudgingSettings, llm: LlmSettings) -> Judge:
         if "llm" in llm.model_fields_set and judging.judge != "none":
             log.warning("with no --library the LLM judges no cascade. Zero-shot is --judge balanced-rag --examples 0")
         return NoJudge()
-    if judging.library is None:
-        if judging.judge != "balanced-rag":
-            raise TurfwatchError(f"--judge {judging.judge} needs --library: make one with `turfwatch library build`")
-        judge: Judge = BalancedRag(_patient(llm), None, judging.rag_options(), judging.threshold)
-        return WithinCoverage(judge, None) if judging.prompt_text else judge
-    from index.library.library import Library
-
-    library = Library.open(judging.library)
+    folder = judging.library
+    library = _open_library(folder) if folder else None
     if judging.judge == "balanced-rag":
-        judge = BalancedRag(_patient(llm), library, judging.rag_options(), judging.threshold)
+        judge = BalancedRag(llm.patient(), library, judging.rag_options(), judging.threshold)
         return WithinCoverage(judge, library) if judging.prompt_text else judge
+    if folder is None or library is None:
+        raise TurfwatchError(f"--judge {judging.judge} needs --library: make one with `turfwatch library build`")
     if judging.judge == "virtual-node":
         from turfwatch.assembly.virtual_node import open_virtual_node
 
-        trained = open_virtual_node(
-            judging.library, library, _patient(llm), judging.threshold or 0.5, judging.knowledge
-        )
+        trained = open_virtual_node(folder, library, llm.patient(), judging.threshold or 0.5, judging.knowledge)
         return Forgetting(WithinCoverage(trained, library), trained.knowledge)
-    return _fused(judging.library, library, judging, llm)
+    return _fused(folder, library, judging, llm)
 
 
-def _patient(llm: LlmSettings) -> BudgetedLlm:
-    """For a judge that has nothing to fall back on."""
-    return BudgetedLlm(llm.open(), llm.budget(), patient=True)
+def _open_library(folder: Path) -> "Library":
+    from index.library.library import Library
+
+    return Library.open(folder)
 
 
 def _fused(folder: Path, library: "Library", judging: JudgingSettings, llm: LlmSettings) -> Judge:
@@ -97,9 +92,8 @@ def try_llm(llm: LlmSettings) -> str:
 def try_library(folder: Path) -> str:
     """Open it, load its encoder and judge one of its examples. Says what it holds, or raises a `TurfwatchError`."""
     from detector.judges.quick.judge import Quick
-    from index.library.library import Library
 
-    library = Library.open(folder)
+    library = _open_library(folder)
     closed = [cascade.stages[Stage.CLOSED] for cascade in library.labelled[:1]]
     if not any(verdict.score is not None for verdict in Quick(library).judge(closed)):
         raise TurfwatchError(f"{folder}: {library.quick.caveat} Add some with `turfwatch library add`.")

@@ -31,8 +31,8 @@ def command(
             scan_with_each_paper(out, llm, progress)
     show_findings(out, summary)
     for paper in papers:
-        terminal.print(plain(f"Four of its cascades with --judge {paper}: {_serve(out / paper)}"), soft_wrap=True)
-    terminal.print(plain(f"To explore it: {_serve(out)}"), soft_wrap=True)
+        terminal.print(plain(f"Four of its cascades with --judge {paper}: {_serve(out / paper)}"))
+    terminal.print(plain(f"To explore it: {_serve(out)}"))
 
 
 def _serve(folder: Path) -> str:

@@ -1,7 +1,7 @@
 """`turfwatch evaluate`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich import box
@@ -17,9 +17,6 @@ from turfwatch.settings.llm import LlmSettings
 from turfwatch.settings.readers import ReadingSettings
 from turfwatch.settings.virtual_node import VirtualNodeSettings
 
-if TYPE_CHECKING:
-    from turfwatch.evaluation.trial import Evaluation
-
 
 @with_settings
 def command(
@@ -34,6 +31,7 @@ def command(
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the JSON and the page.")] = Path("turfwatch-evaluation"),
 ) -> None:
     """Measure judges on labelled cascades. LLM answers are kept, so running it again resumes."""
+    from turfwatch.evaluation.page import COLUMNS, interval, number
     from turfwatch.evaluation.run import run_evaluation
 
     with showing_steps() as progress:
@@ -49,13 +47,6 @@ def command(
             training=training,
             reading=reading,
         )
-    _show(found)
-    terminal.print(f"Every interval, and plots: {out / 'evaluation.html'} and evaluation.json", soft_wrap=True)
-
-
-def _show(found: "Evaluation") -> None:
-    from turfwatch.evaluation.page import COLUMNS, interval, number
-
     table = Table("Method", "At", "Cascades", *COLUMNS.values(), "ROC AUC, 95% interval", box=box.SIMPLE_HEAD)
     for result in found.results:
         figures = [number(result.figures[name].value) for name in COLUMNS]
@@ -64,6 +55,7 @@ def _show(found: "Evaluation") -> None:
         )
     terminal.print(f"{found.cascades:,} cascades, {found.suspects:,} of them suspect; {found.split} split")
     terminal.width = max(terminal.width, 150)  # A figure cut short would be a wrong figure.
-    terminal.print(table)
+    terminal.print(table, soft_wrap=False)
     for warning in found.warnings:
         err.print(plain(warning))
+    terminal.print(f"Every interval, and plots: {out / 'evaluation.html'} and evaluation.json")

@@ -113,7 +113,7 @@ def _describe(added: "Added", folder: Path) -> None:
         f"set aside in {folder / REJECTED_FILE}": len(added.rejected),
     }
     rest = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
-    out.print(plain(f"{added.new:,} fact checks added{rest}. {folder} holds {added.total:,}."), soft_wrap=True)
+    out.print(plain(f"{added.new:,} fact checks added{rest}. {folder} holds {added.total:,}."))
     for bad in added.rejected[:SHOWN_FAULTS]:
         err.print(plain(f"Set aside: {bad.file}, line {bad.line}: {bad.reason}"))
     if added.undated:

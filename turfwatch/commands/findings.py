@@ -12,7 +12,10 @@ from rich.table import Column, Table
 
 from detector.claims.records import Claim
 from detector.records.alerts import CascadeAlert, CoordinationAlert, NearMiss, State
+from storage.sqlite import column, connect
 from streams.results import REPORT, News, Summary
+from streams.store import records
+from streams.store.database import SCHEMA, STORE
 from turfwatch.commands.terminal import err, out, plain, shortened
 
 ROWS = 10
@@ -22,16 +25,13 @@ NAMES = 3
 
 
 def show_findings(folder: Path, summary: Summary) -> None:
-    from storage.sqlite import connect
-    from streams.store.database import SCHEMA, STORE
-
     for note in summary.reading:
         err.print(plain(note))
     with closing(connect(folder / STORE, SCHEMA, create=False)) as db:
         _show_tables(db, None if summary.news is None else {one.id: one for one in summary.news})
     _show_counts(summary)
-    out.print(f"Report: {folder / REPORT}", soft_wrap=True)
-    out.print(f"To search and triage: turfwatch serve {folder}", soft_wrap=True)
+    out.print(f"Report: {folder / REPORT}")
+    out.print(f"To search and triage: turfwatch serve {folder}")
     for caveat in summary.caveats:
         err.print(plain(caveat))
     if rejected := summary.counts["rejected"]:
@@ -64,9 +64,6 @@ def _show_counts(summary: Summary) -> None:
 
 
 def _show_tables(db: Connection, news: dict[str, News] | None) -> None:
-    from storage.sqlite import column
-    from streams.store import records
-
     def show(title: str, kind: str, headers: Sequence[str], row: Callable[[Any], Sequence[str]]) -> None:
         best = "SELECT id FROM cases WHERE kind = ?1 AND open AND (notable OR ?1 = 'claim') ORDER BY urgency DESC, id"
         ids = column(db, best, (kind,))
@@ -124,4 +121,4 @@ def _show(title: str, headers: Iterable[str], rows: Sequence[Sequence[str]]) -> 
         table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
         for row in rows:
             table.add_row(*(row[at] for at in filled))
-        out.print(table)
+        out.print(table, soft_wrap=False)

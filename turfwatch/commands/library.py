@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from detector.errors import TurfwatchError
+from detector.records.examples import Labelled
 from detector.records.verdicts import Label
+from index.library.store import Store
 from turfwatch.commands.flags import with_settings
 from turfwatch.commands.terminal import err, plain, showing_steps
 from turfwatch.commands.terminal import out as terminal
@@ -16,7 +18,6 @@ from turfwatch.settings.readers import ReadingSettings
 from turfwatch.settings.virtual_node import FolderSettings
 
 if TYPE_CHECKING:
-    from detector.records.examples import Labelled
     from index.library.library import Library
     from turfwatch.assembly.libraries import Examples
 
@@ -68,7 +69,7 @@ def pheme(
     from turfwatch.assembly.libraries import build_library, download_pheme
 
     _check_folder(out)
-    terminal.print(CREDIT, soft_wrap=True)
+    terminal.print(CREDIT)
     with showing_steps() as progress:
         library = build_library(_noted(download_pheme(url, progress, without or ())), out, encoding, progress)
     _describe(library, out)
@@ -109,14 +110,12 @@ def remove(ids: Annotated[list[str], typer.Argument(help="The ids of cascades.")
 
 def _check_folder(folder: Path) -> None:
     """Before minutes of work, not after."""
-    from index.library.store import Store
-
     if folder.exists() and not folder.is_dir():
         raise TurfwatchError(f"--out: {folder} is a file, and a library is a folder")
     Store(folder).to_keep()
 
 
-def _noted(examples: "Examples") -> list["Labelled"]:
+def _noted(examples: "Examples") -> list[Labelled]:
     for note in examples.notes:
         err.print(plain(note))
     return examples.cascades
@@ -129,5 +128,5 @@ def _describe(library: "Library", folder: Path) -> None:
         f"{folder}: {len(library):,} examples, {counts[Label.SUSPECT]:,} suspect and {counts[Label.ORGANIC]:,} "
         f"organic. Version {versions['library']}, encoder {versions['encoder']}."
     )
-    terminal.print(plain(summary), soft_wrap=True)
-    terminal.print(library.quick.standing, soft_wrap=True)
+    terminal.print(plain(summary))
+    terminal.print(library.quick.standing)

@@ -31,7 +31,7 @@ def command(
     from turfwatch.assembly.networks import found_network
 
     if window is None:
-        graph = found_network(paths, pairs, audiences, lambda text: err.print(text, markup=False))
+        graph = found_network(paths, pairs, audiences, err.print)
     else:
         with open_dump(paths, reading.options()) as dump:
             graph = co_repost_network(dump.cascades(), window, weight)
@@ -40,4 +40,4 @@ def command(
     write_network(graph, out)
     if window is None and not graph:
         err.print("Nothing was strong enough to draw. near_misses.jsonl and partners.jsonl hold what came closest.")
-    terminal.print(f"Accounts: {len(graph):,}. Edges: {graph.number_of_edges():,}. Written to {out}", soft_wrap=True)
+    terminal.print(f"Accounts: {len(graph):,}. Edges: {graph.number_of_edges():,}. Written to {out}")

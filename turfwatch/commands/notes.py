@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from index.library.knowledge import KnowledgeBase, open_knowledge
+from index.library.store import Store
 from turfwatch.commands.flags import with_settings
 from turfwatch.commands.terminal import out, plain
 from turfwatch.settings.virtual_node import FolderSettings, KnowledgeSettings
@@ -13,8 +14,6 @@ command = typer.Typer(no_args_is_help=True, help="Fact checks and other notes th
 
 
 def _open(folder: FolderSettings, settings: KnowledgeSettings) -> KnowledgeBase:
-    from index.library.store import Store
-
     Store(folder.library).about()  # A mistyped folder must not quietly take a note that no judge will read.
     return open_knowledge(folder.library, settings.knowledge)
 
@@ -38,7 +37,7 @@ def list_(folder: FolderSettings, knowledge: KnowledgeSettings) -> None:
     """List the notes, the newest first."""
     for note in _open(folder, knowledge).notes():
         scope = f"cascade {note.cascade}" if note.cascade else f"about {', '.join(note.terms)}"
-        out.print(plain(f"{note.id} [{scope}] {note.text}"), soft_wrap=True)
+        out.print(plain(f"{note.id} [{scope}] {note.text}"))
 
 
 @command.command()

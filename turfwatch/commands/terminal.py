@@ -11,7 +11,8 @@ from rich.progress import Progress, TaskID, TimeElapsedColumn
 _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _LOG_EVERY_SECONDS = 20
 
-out = Console(markup=False, emoji=False, highlight=False)
+# Lines are left for the terminal to wrap, so that a path or a command can be copied whole.
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap=True)
 
 

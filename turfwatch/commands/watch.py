@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from detector.claims.records import Claim
+from detector.records.alerts import Alert, CascadeAlert, CoordinationAlert
 from turfwatch.commands.flags import with_settings
 from turfwatch.commands.terminal import err, out, plain, shortened
 from turfwatch.settings.claims import ClaimsSettings
@@ -18,13 +20,10 @@ from turfwatch.settings.coordination import CoordinationSettings
 from turfwatch.settings.growth import GrowthSettings
 from turfwatch.settings.judges import JudgingSettings
 from turfwatch.settings.kafka import KafkaSettings, MetricsSettings, RetrySettings
-from turfwatch.settings.live import LiveSettings
+from turfwatch.settings.live import LiveSettings, RetentionSettings
 from turfwatch.settings.llm import LlmSettings
-from turfwatch.settings.retention import RetentionSettings
 
 if TYPE_CHECKING:
-    from detector.claims.records import Claim
-    from detector.records.alerts import Alert
     from streams.live.watch import Watch
 
 FIRST_REPORT_SECONDS = 10
@@ -64,8 +63,8 @@ def command(
     with ExitStack() as stack:
         journal = stack.enter_context(open_journal(folder, live.record))
         source = live.open(watch_list, journal)
-        if metrics.metrics_port:
-            serve(metrics.metrics_host, metrics.metrics_port)
+        if metrics.address:
+            serve(*metrics.address)
         sink: Sink
         if kafka.broker:
             from streams.kafka.publisher import Publisher
@@ -121,13 +120,11 @@ def _named(terms: tuple[str, ...]) -> str:
     return ", ".join(terms[:5]) + (f" and {len(terms) - 5:,} more" if len(terms) > 5 else "")
 
 
-def _show(finding: "Alert | Claim") -> None:
-    from detector.records.alerts import CascadeAlert, CoordinationAlert
-
+def _show(finding: Alert | Claim) -> None:
     if isinstance(finding, CascadeAlert):
         line = f"cascade: {finding.reason} {finding.url or finding.cascade}"
     elif isinstance(finding, CoordinationAlert):
         line = f"group: {finding.reason}"
     else:
         line = f"claim, priority {finding.priority:.0f}: {shortened(finding.text)} {finding.url or ''}"
-    out.print(f"{finding.time:%Y-%m-%d %H:%M:%S}Z {plain(line)}", soft_wrap=True)
+    out.print(f"{finding.time:%Y-%m-%d %H:%M:%S}Z {plain(line)}")

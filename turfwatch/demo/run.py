@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detector.judges.budget import BudgetedLlm
 from detector.records.base import utc
 from detector.records.events import Event, encode_event
 from index.encoder import ENGLISH_ENCODER, claim_encoders, shared_encoder
@@ -53,8 +52,7 @@ def scan_with_each_paper(out: Path, llm: LlmSettings, progress: Progress) -> Non
     if "llm" not in llm.model_fields_set:
         llm, caveats = llm.changed(llm=SMALL_LLM), [SYNTHETIC, WEAK]
     _write(out / "sample.jsonl", election.sample(election.stream()))
-    model = BudgetedLlm(llm.open(), llm.budget(), patient=True)
-    train_library(out / "library", model, VirtualNodeSettings.load(TRAINING), None, progress)
+    train_library(out / "library", llm.patient(), VirtualNodeSettings.load(TRAINING), None, progress)
     for paper in PAPERS:
         given = {"judge": paper, "library": out / "library", "examples": 4} | AT_CLOSE_ONLY
         settings = replace(ScanSettings.load(given), llm=llm)

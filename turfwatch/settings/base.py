@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import AnyHttpUrl, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from detector.durations import parse_duration
@@ -23,7 +23,14 @@ def _listed(value: Any) -> Any:
 
 
 Seconds = Annotated[float, BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value)]
+PositiveSeconds = Annotated[Seconds, Field(gt=0)]
 CommaList = BeforeValidator(_listed)
+AnyCase = BeforeValidator(lambda name: str(name).strip().lower())
+
+
+def in_the_clear(url: AnyHttpUrl) -> bool:
+    """Whether a secret sent there could be read on the way."""
+    return url.scheme == "http" and url.host not in ("127.0.0.1", "localhost", "[::1]")
 
 
 def as_typed(default: str, **field: Any) -> Any:

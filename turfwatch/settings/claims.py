@@ -1,15 +1,13 @@
 """How posts are joined into claims, and the fact checks that claims are compared with."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field
 
 from detector.claims.records import HIGH_PRIORITY
+from detector.claims.spaces import Space
 from turfwatch.settings.base import Settings
-
-if TYPE_CHECKING:
-    from detector.claims.spaces import Space
 
 
 class MatchingSettings(Settings):
@@ -17,9 +15,7 @@ class MatchingSettings(Settings):
         "auto", description="auto picks one for each post's language; multilingual compares across languages."
     )
 
-    def space(self) -> "Space | None":
-        from detector.claims.spaces import Space
-
+    def space(self) -> Space | None:
         return None if self.claims_encoder == "auto" else Space(self.claims_encoder)
 
 

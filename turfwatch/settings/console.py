@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from pydantic import (
     AnyHttpUrl,
-    BeforeValidator,
     Field,
     Secret,
     SecretStr,
@@ -15,8 +14,7 @@ from pydantic import (
 )
 
 from detector.errors import TurfwatchError
-from turfwatch.settings.base import Settings, as_typed
-from turfwatch.settings.growth import PositiveSeconds
+from turfwatch.settings.base import AnyCase, PositiveSeconds, Settings, as_typed
 
 SHORTEST_TOKEN = 16
 
@@ -41,7 +39,7 @@ class ConsoleSettings(Settings):
     webhook_url: Secret[AnyHttpUrl] | None = Field(
         None, exclude=True, description="Where to announce new incidents and claims."
     )
-    webhook_format: Annotated[Literal["generic", "slack"], BeforeValidator(lambda name: str(name).lower())] = Field(
+    webhook_format: Annotated[Literal["generic", "slack"], AnyCase] = Field(
         "generic", description="generic or slack. The address comes from TURFWATCH_WEBHOOK_URL."
     )
     webhook_gap: PositiveSeconds = as_typed("10s", description="The least time between two messages.")

@@ -5,9 +5,7 @@ from typing import Annotated
 from pydantic import Field, FilePath, PositiveInt
 
 from detector.cascades.windows import Windows
-from turfwatch.settings.base import CommaList, Seconds, Settings, as_typed
-
-PositiveSeconds = Annotated[Seconds, Field(gt=0)]
+from turfwatch.settings.base import CommaList, PositiveSeconds, Seconds, Settings, as_typed
 
 
 class GrowthSettings(Settings):

@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from detector.errors import TurfwatchError
-from turfwatch.settings.base import CommaList, Seconds, Settings, as_typed
+from turfwatch.settings.base import CommaList, Seconds, Settings, as_typed, in_the_clear
 
 if TYPE_CHECKING:
     from streams.kafka.cluster import Cluster
@@ -74,11 +74,7 @@ class KafkaSettings(Settings):
     def _complete(self) -> Self:
         if (self.sasl == "OAUTHBEARER") != bool(self.sasl_token_url or self.sasl_token_file):
             raise ValueError("--sasl OAUTHBEARER goes with --sasl-token-url or --sasl-token-file")
-        if (
-            (url := self.sasl_token_url)
-            and url.scheme == "http"
-            and url.host not in ("127.0.0.1", "localhost", "[::1]")
-        ):
+        if self.sasl_token_url and in_the_clear(self.sasl_token_url):
             raise ValueError("--sasl-token-url must be https, or the secret would travel in the clear")
         complete = self.sasl_token_file or (self.sasl and self.sasl_username and self.sasl_password)
         if (self.sasl or self.sasl_username) and not complete:

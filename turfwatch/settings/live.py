@@ -3,25 +3,23 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import AnyHttpUrl, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, WebsocketUrl, model_validator
+from pydantic import AnyHttpUrl, Field, FilePath, PositiveInt, SecretStr, WebsocketUrl, model_validator
 
-from turfwatch.settings.base import CommaList, Seconds, Settings, as_typed
+from turfwatch.settings.base import AnyCase, CommaList, PositiveSeconds, Settings, as_typed, in_the_clear
 
 if TYPE_CHECKING:
     from streams.live.journal import Journal
     from streams.sources.feed import Source
     from streams.sources.terms import WatchList
 
-_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-
 
 class LiveSettings(Settings):
-    source: Annotated[Literal["bluesky", "x"], BeforeValidator(lambda name: str(name).lower())] = Field(
+    source: Annotated[Literal["bluesky", "x"], AnyCase] = Field(
         "bluesky", description="bluesky, which needs no key, or x."
     )
     terms_file: FilePath | None = Field(None, description="More terms, one a line. Changes apply without a restart.")
     record: Path | None = Field(None, description="Append the events to this file, for scan and replay.")
-    silence: Annotated[Seconds, Field(gt=0)] = as_typed("30s", description="Reconnect after this long without a frame.")
+    silence: PositiveSeconds = as_typed("30s", description="Reconnect after this long without a frame.")
     jetstream_url: Annotated[tuple[WebsocketUrl, ...], CommaList, Field(min_length=1)] = as_typed(
         "wss://jetstream.us-east.bsky.network, wss://jetstream.us-west.bsky.network",
         description="Jetstream hosts, tried in turn. One that ends in /subscribe is v1.",
@@ -55,7 +53,7 @@ class LiveSettings(Settings):
             raise ValueError("X charges for every post and user, so --source x needs a cap, such as --max-dollars 50")
         if not self.token or not (self.token.isascii() and self.token.isprintable()):
             raise ValueError("--source x needs a bearer token in TURFWATCH_X_BEARER_TOKEN")
-        if self.x_url.scheme == "http" and self.x_url.host not in _LOOPBACK:
+        if in_the_clear(self.x_url):
             raise ValueError("--x-url must be https, or the token would travel in the clear")
         return self
 
@@ -74,3 +72,11 @@ class LiveSettings(Settings):
         urls = tuple(map(str, self.jetstream_url))
         limits = self.silence, self.backfill_calls, self.bluesky_calls
         return Bluesky(urls, str(self.bluesky_url), watch_list, journal, *limits)
+
+
+class RetentionSettings(Settings):
+    retention: PositiveSeconds | None = Field(
+        None,
+        description="Drop events and results this long after they arrived, unless an analyst acted on them. "
+        "By default they stay. They go from the store and from the files.",
+    )

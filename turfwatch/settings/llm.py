@@ -3,21 +3,21 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import AnyHttpUrl, Field, NonNegativeInt, PositiveInt, SecretStr, field_validator
 
 from detector.errors import TurfwatchError
 from detector.judges import prompts
 from detector.judges.balanced_rag import RagOptions
-from detector.judges.budget import Budget
+from detector.judges.budget import Budget, BudgetedLlm
 from detector.judges.llm.connect import DEFAULT_LLM, LlmOptions, open_llm, split_spec
 from detector.judges.llm.dialects import OPENAI_URL
 from detector.judges.llm.protocol import Llm
 from detector.records.base import stable_id
 from index.library.answers import CachedLlm
 from index.library.weighings import WeighingFile
-from turfwatch.settings.base import Seconds, Settings
+from turfwatch.settings.base import PositiveSeconds, Settings
 
 
 class LlmSettings(Settings):
@@ -26,7 +26,7 @@ class LlmSettings(Settings):
     llm_key: SecretStr | None = Field(None, exclude=True)
     llm_budget: NonNegativeInt | None = Field(None, description="The most LLM calls in this run. 0 loads no LLM.")
     llm_per_minute: PositiveInt | None = Field(None, description="The most LLM calls in a minute.")
-    llm_timeout: Annotated[Seconds, Field(gt=0)] = Field(120, description="How long to wait for a server's answer.")
+    llm_timeout: PositiveSeconds = Field(120, description="How long to wait for a server's answer.")
     llm_concurrency: PositiveInt = Field(4, le=256, description="Requests to a server at a time.")
     llm_context: int = Field(8_192, ge=256, le=1_000_000, description="The longest prompt in tokens (local, Ollama).")
     llm_full_precision: bool = Field(False, description="Run a local model in float32 even where bfloat16 is faster.")
@@ -65,6 +65,10 @@ class LlmSettings(Settings):
     def budget(self) -> Budget:
         """The run's one budget."""
         return self._budget
+
+    def patient(self) -> BudgetedLlm:
+        """For work that has nothing to fall back on: it waits for a limit by the minute."""
+        return BudgetedLlm(self.open(), self.budget(), patient=True)
 
     @cached_property
     def _opened(self) -> Llm:

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
-from turfwatch.settings.base import Settings
-
-_AnyCase = BeforeValidator(lambda name: str(name).strip().lower())
+from turfwatch.settings.base import AnyCase, Settings
 
 
 class KnowledgeSettings(Settings):
@@ -25,7 +23,7 @@ class FolderSettings(Settings):
 class VirtualNodeSettings(Settings):
     """A trained model records these, and is used with them."""
 
-    backbone: Annotated[Literal["gat", "gcn", "sage"], _AnyCase] = Field("gat", description="gat, gcn or sage.")
+    backbone: Annotated[Literal["gat", "gcn", "sage"], AnyCase] = Field("gat", description="gat, gcn or sage.")
     link_threshold: float | None = Field(
         None, ge=0, le=1, description="A node above this probability links. By default, chosen on validation data."
     )
