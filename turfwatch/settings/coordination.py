@@ -7,7 +7,7 @@ from turfwatch.settings.base import Seconds, Settings, as_typed
 
 
 class CoordinationSettings(Settings):
-    coordination: bool = Field(True, description="Check for accounts that act together.")
+    coordination: bool = Field(True, description="Look for accounts that act together.")
     false_alarms: float = Field(0.01, gt=0, le=100, description="Groups that chance alone may raise in a week.")
     allow: FilePath | None = Field(None, description="Accounts that are never flagged: one id or @handle a line.")
     horizon: Seconds = as_typed("90d", ge=3_600, description="How far apart a group's pushes may be.")
