@@ -40,13 +40,11 @@ class Account(msgspec.Struct, frozen=True, kw_only=True):
 def account(db: Connection, query: str, limit: int | None) -> Account:
     author = search.author_of(db, query)
     own = search.matching(db, "account", query) if author else Where("0")
-    sql, values = all_of(own, Where(f"NOT deletion AND NOT {REPOSTS.sql}"))
-    written = column(db, f"SELECT id FROM events WHERE {sql}", values)
+    written = search.select(db, "id", all_of(own, Where(f"NOT deletion AND NOT {REPOSTS.sql}")))
     latest = next(search.read(db, own), None)
     reposts = _reposts_of(db, written, (latest and latest.handle) or query.strip().removeprefix("@"))
     written = list(dict.fromkeys([*written, *(search.original(db, event.id) for event in reposts)]))
-    sql, values = all_of(own, REPOSTS)
-    passed_on = column(db, f"SELECT {search.ORIGINAL} FROM events WHERE {sql}", values)
+    passed_on = search.select(db, search.ORIGINAL, all_of(own, REPOSTS))
     originals = {cascade: post(db, cascade) for cascade in set(passed_on)}
 
     words, by_stance = {}, defaultdict(list)

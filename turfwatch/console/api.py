@@ -4,70 +4,32 @@ import re
 from typing import Annotated, Literal
 
 import msgspec
-from fastapi import APIRouter, Body, HTTPException, Response
-from msgspec.structs import replace
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from fastapi import APIRouter, Body, HTTPException, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
 
-from detector.claims.records import Stance
 from detector.records.base import encode
 from detector.records.events import encode_event
-from turfwatch.console import brief, lists, sessions, triage
-from turfwatch.console.cases import Action, Case, Incident
+from turfwatch.console import brief, lists, triage
+from turfwatch.console.cases import Action, Case
 from turfwatch.console.dossiers import claim_post, dossier
 from turfwatch.console.exports.cases import MEDIA_TYPES, Format, export_case
 from turfwatch.console.exports.lists import export_events, export_list
-from turfwatch.console.parameters import (
-    FoundCase,
-    FoundClaim,
-    Limit,
-    Meaning,
-    Offset,
-    Running,
-    Since,
-    Until,
-    Wanted,
-    Words,
-    for_analyst,
-)
+from turfwatch.console.parameters import LISTS, During, FoundCase, Limit, Offset, Running, Wanted, Words, routed
 from turfwatch.console.search import Subject, found_events
 from turfwatch.console.service import Console
-from turfwatch.console.sign_in import Actor, Analyst, Name
+from turfwatch.console.sign_in import Actor, name_of
 from turfwatch.console.store.claims import placed
 
-MAX_NOTE_CHARS = 4_000
-MAX_SENTENCE_CHARS = 1_000
-LISTS: dict[str, lists.List] = {"incidents": "alerts", "claims": "claims", "cascades": "cascades"}
-
 ListName = Literal["incidents", "claims", "cascades"]
-Number = Annotated[int | None, Field(ge=0, le=10**15)]
-Sentence = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_SENTENCE_CHARS, pattern=r"\w")]
 
 router = APIRouter(prefix="/api/v1")
-
-
-class _Deed(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
-
-    action: Action
-    note: str | None = Field(None, max_length=MAX_NOTE_CHARS)
-    by: Name | None = None
-    seen: Number = None
-    overrule: Number = None
-    number: Number = None
-
-
-class _ClaimDeed(_Deed):
-    other: str | None = Field(None, max_length=512)
-    cascades: tuple[Annotated[str, Field(max_length=512)], ...] = ()
-    stance: Stance | None = None
-    text: Sentence | None = None
 
 
 class _Tip(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    text: Sentence
-    by: Name | None = None
+    text: triage.Sentence
+    by: triage.Name | None = None
 
 
 class _BriefWish(BaseModel):
@@ -85,30 +47,19 @@ def _file(content: bytes, name: str, format_: str) -> Response:
     return Response(content, media_type=MEDIA_TYPES[format_], headers=headers)
 
 
-def _rows(console: Console, analyst: str, name: lists.List, wanted: lists.Filter, *page: int) -> list[Incident]:
-    wanted = for_analyst(console, analyst, name, wanted)
-    with console.reading() as db:
-        return lists.incidents(db, name, wanted, *page)
-
-
 @router.get("/status")
 def status(console: Running) -> Response:
     return _json(console.status())
 
 
 @router.get("/incidents")
-def incidents(console: Running, analyst: Analyst, wanted: Wanted, limit: Limit = 50, offset: Offset = 0) -> Response:
-    return _json({"incidents": _rows(console, analyst, "alerts", wanted, limit, offset)})
-
-
 @router.get("/cascades")
-def cascades(console: Running, analyst: Analyst, wanted: Wanted, limit: Limit = 50, offset: Offset = 0) -> Response:
-    return _json({"cascades": [row.lead for row in _rows(console, analyst, "cascades", wanted, limit, offset)]})
-
-
 @router.get("/claims")
-def claims(console: Running, analyst: Analyst, wanted: Wanted, limit: Limit = 50, offset: Offset = 0) -> Response:
-    return _json({"claims": [row.lead for row in _rows(console, analyst, "claims", wanted, limit, offset)]})
+def one_list(request: Request, console: Running, wanted: Wanted, limit: Limit = 50, offset: Offset = 0) -> Response:
+    name = routed(request)[-1]
+    with console.reading() as db:
+        rows = lists.incidents(db, LISTS[name], wanted, limit, offset)
+    return _json({name: rows if name == "incidents" else [row.lead for row in rows]})
 
 
 @router.post("/claims")
@@ -121,36 +72,30 @@ def track(console: Running, analyst: Actor, tip: _Tip) -> Response:
 
 
 @router.get("/lists/{name}/export")
-def download_list(console: Running, analyst: Analyst, name: ListName, wanted: Wanted) -> Response:
-    wanted = for_analyst(console, analyst, LISTS[name], wanted)
+def download_list(console: Running, name: ListName, wanted: Wanted) -> Response:
     with console.reading() as db:
         return _file(export_list(db, LISTS[name], wanted), name, "csv")
 
 
 @router.post("/lists/{name}/look", status_code=204)
-def look(console: Running, analyst: Analyst, name: ListName, seen_all: Annotated[bool, Body(embed=True)]) -> None:
+def look(request: Request, console: Running, name: ListName, seen_all: Annotated[bool, Body(embed=True)]) -> None:
     with console.writing() as db:
-        sessions.look(db, analyst, LISTS[name], seen_all)
+        lists.look(db, name_of(request), LISTS[name], seen_all)
 
 
 @router.get("/events")
 def events(
-    console: Running,
-    q: Words,
-    of: Subject = "search",
-    since: Since = None,
-    until: Until = None,
-    limit: Limit = 50,
-    offset: Offset = 0,
+    console: Running, q: Words, period: During, of: Subject = "search", limit: Limit = 50, offset: Offset = 0
 ) -> Response:
     with console.reading() as db:
-        found = found_events(db, of, q, since, until, slice(offset, offset + limit))
+        found = found_events(db, of, q, period, slice(offset, offset + limit))
         return _json({"events": [msgspec.Raw(encode_event(event)) for event in found]})
 
 
 @router.get("/events/like")
-def events_like(console: Running, meanings: Meaning, q: Words, limit: Limit = 50) -> Response:
+def events_like(request: Request, console: Running, q: Words, limit: Limit = 50) -> Response:
     """The first search begins to fill the index. Until `indexing` is null, only some posts have been searched."""
+    meanings = request.app.state.meanings
     with console.reading() as db:
         found = [msgspec.Raw(encode_event(hit.event)) for hit in meanings.like(db, q, limit)]
     if meanings.problem:
@@ -159,11 +104,9 @@ def events_like(console: Running, meanings: Meaning, q: Words, limit: Limit = 50
 
 
 @router.get("/events/export")
-def download_events(
-    console: Running, q: Words, of: Subject = "search", since: Since = None, until: Until = None
-) -> Response:
+def download_events(console: Running, q: Words, period: During, of: Subject = "search") -> Response:
     with console.reading() as db:
-        return _file(export_events(db, q, found_events(db, of, q, since, until)), "events", "csv")
+        return _file(export_events(db, q, found_events(db, of, q, period)), "events", "csv")
 
 
 @router.post("/brief")
@@ -183,7 +126,7 @@ def one_case(case: FoundCase) -> Response:
 
 
 @router.get("/claims/{id_}")
-def one_claim(console: Running, case: FoundClaim, limit: Limit = 50, offset: Offset = 0) -> Response:
+def one_claim(console: Running, case: FoundCase, limit: Limit = 50, offset: Offset = 0) -> Response:
     return _json(_claim(console, case, slice(offset, offset + limit)))
 
 
@@ -196,15 +139,15 @@ def _claim(console: Console, case: Case, page: slice) -> dict[str, object]:
 
 
 @router.post("/cases/{id_}/actions")
-def act_on_case(console: Running, analyst: Actor, case: FoundCase, deed: _Deed) -> Response:
-    if deed.action.corrects:
-        raise HTTPException(422, "That action is for claims.")
+def act_on_case(console: Running, analyst: Actor, case: FoundCase, deed: triage.Request) -> Response:
+    if deed.action.corrects or deed.model_fields_set & {"other", "cascades", "stance", "text"}:
+        raise HTTPException(422, "That action, or one of its fields, is for claims.")
     headers = _act(console, analyst, case, deed)
     return _json(console.case(case.brief.id) or case, **headers)
 
 
 @router.post("/claims/{id_}/actions")
-def act_on_claim(console: Running, analyst: Actor, case: FoundClaim, deed: _ClaimDeed) -> Response:
+def act_on_claim(console: Running, analyst: Actor, case: FoundCase, deed: triage.Request) -> Response:
     if deed.action is Action.TRACK:
         raise HTTPException(422, "To track a sentence, post its `text` to /api/v1/claims.")
     for field, action in (("other", Action.MERGE), ("text", Action.RETITLE)):
@@ -216,27 +159,19 @@ def act_on_claim(console: Running, analyst: Actor, case: FoundClaim, deed: _Clai
     return _json(_claim(console, console.case(case.brief.id) or case, slice(0, 50)), **headers)
 
 
-def _act(console: Console, analyst: str, case: Case, deed: _Deed) -> dict[str, str]:
+def _act(console: Console, analyst: str, case: Case, deed: triage.Request) -> dict[str, str]:
     if deed.action is Action.NOTE and not deed.note:
         raise HTTPException(422, "A note needs some text.")
     # Whoever gives a name is one of several, and is warned of a colleague's decision. An unnamed program is not.
     seen = case.brief.decision if deed.by and deed.seen is None else deed.seen
-    request = replace(triage.Request(**deed.model_dump()), note=deed.note or None, by=deed.by or analyst, seen=seen)
+    request = deed.model_copy(update={"note": deed.note or None, "by": deed.by or analyst, "seen": seen})
     return {"Turfwatch-Action": str(console.act(case.brief.id, request))}
 
 
 @router.get("/cases/{id_}/export")
-def download_case(console: Running, case: FoundCase, format: Format = "html", pseudonymise: bool = False) -> Response:
-    return _download(console, case, format, pseudonymise)
-
-
 @router.get("/claims/{id_}/export")
-def download_claim(console: Running, case: FoundClaim, format: Format = "html", pseudonymise: bool = False) -> Response:
-    return _download(console, case, format, pseudonymise)
-
-
-def _download(console: Console, case: Case, format_: Format, pseudonymise: bool) -> Response:
+def download_case(console: Running, case: FoundCase, format: Format = "html", pseudonymise: bool = False) -> Response:
     """A case's id follows from its post's, so a pseudonymised file's name must not have it."""
     name = "pseudonymised" if pseudonymise else re.sub(r"\W", "", case.brief.id, flags=re.ASCII)[:12]
     with console.reading() as db:
-        return _file(export_case(db, case, format_, pseudonymise), f"{case.brief.kind}-{name}", format_)
+        return _file(export_case(db, case, format, pseudonymise), f"{case.brief.kind}-{name}", format)

@@ -79,7 +79,7 @@ def write_brief(db: Connection, format_: Format, zone: tzinfo | None) -> tuple[s
     now = datetime.now(UTC)
     editions = _with_edition(db, _Edition(now, {item.key: item.figures for item in items}, (format_,)))
     before = editions[0] if len(editions) > 1 else None
-    posts, run = overview.all_posts(db, search.Where()), summary(db)
+    posts, run = overview.all_posts(db, search.ALWAYS), summary(db)
     waiting = [] if items else [row.lead for name in lists.RANKED for row in _rows(db, name, Standing.NEW, _WAITING)]
     values = {
         "now": now,

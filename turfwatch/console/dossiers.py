@@ -98,8 +98,7 @@ def _columns(db: Connection, where: search.Where) -> dict[str, Ranking]:
 
 
 def claim_post(db: Connection, placed: claims.Placed) -> Post:
-    sql, values = search.passing_on([placed.cascade])
-    (posts,) = column(db, f"SELECT count(*) FROM events WHERE {sql}", values)
+    (posts,) = search.select(db, "count(*)", search.passing_on([placed.cascade]))
     return post(db, placed.cascade, stance=placed.stance, disputes=placed.disputes, posts=posts)
 
 

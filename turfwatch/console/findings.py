@@ -1,8 +1,6 @@
 """What a look-up finds: the events, who posted them, and the claims, groups and cascades that they belong to."""
 
-import math
 from collections.abc import Iterable
-from datetime import datetime
 from sqlite3 import Connection
 
 import msgspec
@@ -14,9 +12,8 @@ from streams.store import events
 from turfwatch.console import queries, search
 from turfwatch.console.cases import Brief
 from turfwatch.console.meanings import Meanings
-from turfwatch.console.search import Where
+from turfwatch.console.search import Period, Where
 from turfwatch.console.store.posts import post
-from turfwatch.console.tally import Tally, tally
 
 _LISTED = 5
 _NEAREST = 20
@@ -35,12 +32,6 @@ class Cases(msgspec.Struct, frozen=True):
     total: int
 
 
-class Findings(msgspec.Struct, frozen=True):
-    hits: list[Hit]
-    tally: Tally
-    cases: dict[str, Cases]  # By kind.
-
-
 class Nearest(msgspec.Struct, frozen=True):
     """The posts that are nearest in meaning to a sentence, one for each text."""
 
@@ -49,18 +40,15 @@ class Nearest(msgspec.Struct, frozen=True):
     problem: str | None
 
 
-def findings(db: Connection, where: Where, page: slice, newest_first: bool = True) -> Findings:
-    holding = list(search.cases_holding(db, where))
-    cases = {kind: most_urgent(db, holding, kind, _LISTED) for kind in ("claim", "coordination", "cascade")}
-    return Findings(hits(db, search.read(db, where, newest_first, page)), tally(db, where), cases)
+def cases_by_kind(db: Connection, where: Where) -> dict[str, Cases]:
+    holding = search.cases_holding(db, where)
+    return {kind: most_urgent(db, holding, kind, _LISTED) for kind in ("claim", "coordination", "cascade")}
 
 
-def nearest(
-    db: Connection, meanings: Meanings, sentence: str, since: datetime | None, until: datetime | None
-) -> Nearest:
-    first, last = since.timestamp() if since else 0, until.timestamp() if until else math.inf
+def nearest(db: Connection, meanings: Meanings, sentence: str, period: Period) -> Nearest:
+    first, last = period.seconds
     try:
-        found = meanings.like(db, sentence, _NEAREST * (25 if since or until else 1))
+        found = meanings.like(db, sentence, _NEAREST * (25 if any(period) else 1))
     except TurfwatchError as error:  # The words are still searched.
         return Nearest([], None, str(error))
     posts = [hit.event for hit in found if first <= hit.event.time <= last][:_NEAREST]

@@ -1,9 +1,7 @@
 """The lists: claims, the queue of alerts, and the largest cascades. One filter narrows any of them."""
 
-import math
 import time
 from collections.abc import Iterable
-from datetime import datetime
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
@@ -14,13 +12,14 @@ from streams.store.terms import fold
 from turfwatch.console import queries, search
 from turfwatch.console.cases import Brief, Incident, Standing
 from turfwatch.console.phrases import name as account_name
-from turfwatch.console.search import Where, all_of, any_of
+from turfwatch.console.search import Period, Where, all_of, any_of
 from turfwatch.console.store import list_rows
 
 List = Literal["alerts", "claims", "cascades"]
 
 RANKED: tuple[List, List] = ("claims", "alerts")
 _JUST_NOW_SECONDS = 300
+_PAUSE_SECONDS = 30 * 60  # Coming back to a list after this long is a new look at it.
 # Notes are searched where they are kept, so that none is copied into a folder that may be shared.
 _NOTED = (
     "SELECT DISTINCT iif(kind = 'claim', incident, id) FROM actions CROSS JOIN cases ON id = case_id WHERE note NOTNULL"
@@ -35,14 +34,13 @@ class Filter(msgspec.Struct, frozen=True):
     kind: Literal["", "cascade", "coordination"] = ""
     state: Standing | None = None
     sort: Literal["urgency", "time"] = "urgency"
-    since: datetime | None = None
-    until: datetime | None = None
+    period: Period = search.ALWAYS
     unseen: bool = False
-    looked: float | None = None  # When the analyst last looked at the list.
+    analyst: str | None = None  # Whose last look at the list tells what is unseen.
 
     @property
     def narrows(self) -> bool:
-        return bool(self.q or self.tag or self.kind or self.since or self.until or self.unseen)
+        return bool(self.q or self.tag or self.kind or any(self.period) or self.unseen)
 
 
 class _Narrowed(NamedTuple):
@@ -51,11 +49,24 @@ class _Narrowed(NamedTuple):
     wanted: Filter
     cases: Where
     found: dict[str, int]  # For each case that the search found by one of its posts, that post's place.
+    looked: float | None
 
 
-def _narrowed(db: Connection, wanted: Filter) -> _Narrowed:
+def _last_looked(db: Connection, analyst: str | None, name: List) -> float | None:
+    """The end of their previous visit, so that opening a case and coming back marks nothing as seen."""
+    query = "SELECT iif(latest < ?, latest, previous) FROM visits WHERE analyst = ? AND list = ?"
+    return next(iter(column(db, query, (time.time() - _PAUSE_SECONDS, analyst, name))), None)
+
+
+def look(db: Connection, analyst: str, name: List, seen_all: bool) -> None:
+    now = time.time()
+    previous = now if seen_all else _last_looked(db, analyst, name) or now
+    db.execute("INSERT OR REPLACE INTO visits VALUES (?, ?, ?, ?)", (analyst, name, now, previous))
+
+
+def _narrowed(db: Connection, name: List, wanted: Filter) -> _Narrowed:
     """Words and tags are looked for in what the list knows of a case, and in every post of its evidence."""
-    tests, found = [], {}
+    tests, found, looked = [], {}, _last_looked(db, wanted.analyst, name)
     if wanted.q.strip():
         found = search.cases_holding(db, search.matching(db, "search", wanted.q))
         notes = {case: fold(" ".join(queries.notes(db, case))) for case in column(db, _NOTED)}
@@ -65,11 +76,11 @@ def _narrowed(db: Connection, wanted: Filter) -> _Narrowed:
         tagged = _among(search.cases_holding(db, search.tagged(tag)))
         listed = Where("instr(tags, ?)", (f" {tag.replace(' ', '_')} ",))
         tests.append(any_of(listed, all_of(Where("kind = 'coordination'"), tagged)))
-    if wanted.since or wanted.until:
-        tests.append(_active(wanted))
+    if any(wanted.period):
+        tests.append(_active(wanted.period))
     if wanted.unseen:
-        tests.append(Where("arrived > ?", (wanted.looked or 0,)))
-    return _Narrowed(wanted, all_of(*tests), found)
+        tests.append(Where("arrived > ?", (looked or 0,)))
+    return _Narrowed(wanted, all_of(*tests), found, looked)
 
 
 def _in_own_words(part: str, notes: dict[str, str]) -> Where:
@@ -85,10 +96,9 @@ def _among(ids: Iterable[str]) -> Where:
     return Where("cases.id IN (SELECT value FROM json_each(?))", (as_json(list(ids)),))
 
 
-def _active(wanted: Filter) -> Where:
+def _active(period: Period) -> Where:
     """Cases with a post or an act in the period that they count. One whose posts were not kept goes by its span."""
-    sql, places = search.during(wanted.since, wanted.until)
-    period = wanted.since.timestamp() if wanted.since else 0, wanted.until.timestamp() if wanted.until else math.inf
+    sql, places = period.events
     posted = f"(SELECT cascade FROM events WHERE {sql} UNION SELECT id FROM events WHERE {sql})"
     said = f"(SELECT {search.ORIGINAL} FROM events WHERE {sql} AND NOT deletion)"
     kept = (
@@ -98,8 +108,8 @@ def _active(wanted: Filter) -> Where:
     return any_of(
         Where(f"cases.cascade IN {posted}", places * 2),
         Where(f"cases.id IN (SELECT case_id FROM claim_posts WHERE stance = 'asserts' AND cascade IN {said})", places),
-        Where("cases.id IN (SELECT case_id FROM acts WHERE time BETWEEN ? AND ?)", period),
-        Where(f"(cases.time >= ? AND first <= ? AND NOT EXISTS {kept})", period),
+        Where("cases.id IN (SELECT case_id FROM acts WHERE time BETWEEN ? AND ?)", period.seconds),
+        Where(f"(cases.time >= ? AND first <= ? AND NOT EXISTS {kept})", period.seconds),
     )
 
 
@@ -116,7 +126,7 @@ def _rows(name: List, narrowed: _Narrowed) -> Where:
 def counts(db: Connection, name: List, wanted: Filter | None = None) -> dict[Standing, int]:
     """How many rows each tab has under the filter."""
     if wanted and wanted.narrows:
-        sql, values = _rows(name, _narrowed(db, wanted))
+        sql, values = _rows(name, _narrowed(db, name, wanted))
         found = dict(db.execute(f"SELECT state, count(*) FROM rows WHERE {sql} GROUP BY +state", values))
     else:
         found = dict(db.execute("SELECT state, rows FROM counts WHERE list = ?", (name,)))
@@ -124,7 +134,7 @@ def counts(db: Connection, name: List, wanted: Filter | None = None) -> dict[Sta
 
 
 def incidents(db: Connection, name: List, wanted: Filter, limit: int, offset: int = 0) -> list[Incident]:
-    narrowed = _narrowed(db, wanted)
+    narrowed = _narrowed(db, name, wanted)
     if name == "cascades":
         return _cases(db, narrowed, "cascade NOTNULL", "max(size, posts) DESC, cascade", limit, offset)
     sql, values = all_of(_rows(name, narrowed), Where("state = ?", (wanted.state,)) if wanted.state else Where())
@@ -145,7 +155,7 @@ def incident(db: Connection, row: str, narrowed: _Narrowed | None = None) -> Inc
 def noted(db: Connection, query: str, limit: int) -> list[Incident]:
     """The cases of any list that analysts acted on and that a search finds, as by their notes."""
     acted_on = "id IN (SELECT case_id FROM actions WHERE NOT undone)"
-    return _cases(db, _narrowed(db, Filter(q=query)), acted_on, "time DESC", limit, 0)
+    return _cases(db, _narrowed(db, "alerts", Filter(q=query)), acted_on, "time DESC", limit, 0)
 
 
 def just_decided(db: Connection, name: List, analyst: str) -> tuple[Brief, ...]:
@@ -173,11 +183,10 @@ def _listed(db: Connection, case: str) -> Brief:
 
 def _found(db: Connection, lead: Brief, key: str, value: str, narrowed: _Narrowed) -> tuple[str | None, bool]:
     """What a search found in the row, if its line does not show that, and whether the row is new to the analyst."""
-    wanted = narrowed.wanted
     members = dict(db.execute(f"SELECT id, arrived FROM cases WHERE {key} = ?", (value,)).fetchall())
-    unseen = bool(wanted.looked and max(members.values(), default=0) > wanted.looked)
+    unseen = bool(narrowed.looked and max(members.values(), default=0) > narrowed.looked)
     shown = " ".join([(lead.text or "")[:_SHOWN_CHARS], *lead.names[:3], *(f"#{tag}" for tag in lead.tags[:4])])
-    clauses = [clause for clause in search.clauses(wanted.q) if not search.is_excluded(clause[0])]
+    clauses = [clause for clause in search.clauses(narrowed.wanted.q) if not search.is_excluded(clause[0])]
     if not (missing := [clause for clause in clauses if _position(shown, clause) is None]):
         return None, unseen
     for case in members:
@@ -187,10 +196,8 @@ def _found(db: Connection, lead: Brief, key: str, value: str, narrowed: _Narrowe
                 return _from(text, at), unseen
         for event in search.read(db, Where("place = ?", (narrowed.found.get(case),))):
             text = event.text or f"a {event.kind}"
-            return (
-                f"{account_name(event.author, event.handle)}: {_from(text, _position(text, missing[0]) or 0)}",
-                unseen,
-            )
+            excerpt = _from(text, _position(text, missing[0]) or 0)
+            return f"{account_name(event.author, event.handle)}: {excerpt}", unseen
     return None, unseen
 
 

@@ -3,16 +3,11 @@
 from collections import Counter
 from sqlite3 import Connection
 
-import msgspec
-
 from detector.records.events import Kind
 from storage.sqlite import column
-from turfwatch.console import lists
-from turfwatch.console.cases import Incident, Standing
-from turfwatch.console.search import Where, all_of
+from turfwatch.console.search import Period, Where, all_of
 from turfwatch.console.tally import Tally, tally
 
-_FOREMOST = 3
 _MOST_READ = 100_000
 _NEARLY_ALL = 0.9  # A field that so many posts have is not lacking.
 _WITHOUT = {
@@ -25,22 +20,8 @@ _WITHOUT = {
 }
 
 
-class Overview(msgspec.Struct, frozen=True, kw_only=True):
-    posts: Tally
-    topics: list[tuple[str, int]]
-    lacks: list[str]
-    claims: list[Incident]
-    alerts: list[Incident]
-
-
-def overview(db: Connection, period: Where) -> Overview:
-    posts = all_posts(db, period)
-    claims, alerts = (lists.incidents(db, name, lists.Filter(state=Standing.NEW), _FOREMOST) for name in lists.RANKED)
-    return Overview(posts=posts, topics=topics(db), lacks=lacks(db, posts), claims=claims, alerts=alerts)
-
-
-def all_posts(db: Connection, period: Where) -> Tally:
-    return tally(db, all_of(Where("NOT deletion AND NOT former"), period), _MOST_READ)
+def all_posts(db: Connection, period: Period) -> Tally:
+    return tally(db, all_of(Where("NOT deletion AND NOT former"), period.events), _MOST_READ)
 
 
 def topics(db: Connection) -> list[tuple[str, int]]:

@@ -4,15 +4,15 @@ from datetime import UTC, date, datetime, time
 from typing import Annotated, Literal
 
 from fastapi import Depends, HTTPException, Query, Request
-from msgspec.structs import replace
 from pydantic import BeforeValidator
 
-from turfwatch.console import sessions
 from turfwatch.console.cases import Case, Standing
 from turfwatch.console.lists import Filter, List
-from turfwatch.console.meanings import Meanings
-from turfwatch.console.search import MAX_QUERY_CHARS
+from turfwatch.console.search import MAX_QUERY_CHARS, Period
 from turfwatch.console.service import Console
+from turfwatch.console.sign_in import name_of
+
+LISTS: dict[str, List] = {"incidents": "alerts", "claims": "claims", "cascades": "cascades"}  # By their public names.
 
 
 def _moment(day_at: time) -> BeforeValidator:
@@ -28,8 +28,14 @@ def _moment(day_at: time) -> BeforeValidator:
     return BeforeValidator(read)
 
 
-Since = Annotated[datetime | None, _moment(time.min)]
-Until = Annotated[datetime | None, _moment(time.max)]
+async def _period(
+    since: Annotated[datetime | None, _moment(time.min)] = None,
+    until: Annotated[datetime | None, _moment(time.max)] = None,
+) -> Period:
+    return Period(since, until)
+
+
+During = Annotated[Period, Depends(_period)]
 Words = Annotated[str, Query(max_length=MAX_QUERY_CHARS)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=500)]
@@ -42,44 +48,31 @@ async def _console(request: Request) -> Console:
 Running = Annotated[Console, Depends(_console)]
 
 
-async def _meanings(request: Request) -> Meanings:
-    return request.app.state.meanings
+def routed(request: Request) -> list[str]:
+    """The parts of the route's path, for a function that serves several routes."""
+    return request.scope["route"].path.split("/")
 
 
-Meaning = Annotated[Meanings, Depends(_meanings)]
-
-
-def _alert_case(id_: str, console: Running) -> Case:
-    """A program that knows only cascades and groups must never meet a claim."""
-    if (case := console.case(id_)) and case.brief.kind != "claim":
+def found_case(request: Request, id_: str, console: Running) -> Case:
+    """Claims have routes of their own, since a program that knows only cascades and groups must never meet one."""
+    is_claim = "claims" in routed(request)
+    if (case := console.case(id_)) and (case.brief.kind == "claim") == is_claim:
         return case
-    raise HTTPException(404, "There is no such case. A newer scan may have replaced it.")
-
-
-def claim_case(id_: str, console: Running) -> Case:
-    if (case := console.case(id_)) and case.brief.kind == "claim":
-        return case
-    raise HTTPException(404, "There is no such claim. A newer scan may have replaced it.")
+    raise HTTPException(404, f"There is no such {'claim' if is_claim else 'case'}. A newer scan may have replaced it.")
 
 
 async def _filter(
+    request: Request,
+    period: During,
     q: Annotated[str, Query(max_length=200)] = "",
     tag: Annotated[str, Query(max_length=200)] = "",
     kind: Literal["", "cascade", "coordination"] = "",
     state: Literal["new", "watching", "confirmed", "dismissed", "cleared", "all"] = "new",
     sort: Literal["urgency", "time"] = "urgency",
-    since: Since = None,
-    until: Until = None,
     unseen: bool = False,
 ) -> Filter:
-    return Filter(q, tag, kind, None if state == "all" else Standing(state), sort, since, until, unseen)
+    return Filter(q, tag, kind, None if state == "all" else Standing(state), sort, period, unseen, name_of(request))
 
 
-def for_analyst(console: Console, analyst: str, name: List, wanted: Filter) -> Filter:
-    with console.reading() as db:
-        return replace(wanted, looked=sessions.last_looked(db, analyst, name))
-
-
-FoundCase = Annotated[Case, Depends(_alert_case)]
-FoundClaim = Annotated[Case, Depends(claim_case)]
+FoundCase = Annotated[Case, Depends(found_case)]
 Wanted = Annotated[Filter, Depends(_filter)]

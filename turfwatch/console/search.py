@@ -15,11 +15,11 @@ from detector.errors import TurfwatchError
 from detector.records.events import LAST_SECOND, Event, decode_event
 from storage.sqlite import as_json, column
 from streams.store import terms
+from streams.store.events import PLACES_A_SECOND
 
 Subject = Literal["search", "account", "link", "post"]
 
 MAX_QUERY_CHARS = 2_000
-PLACES_A_SECOND = 2**24
 
 _MOST_PARTS = 100  # SQLite limits how deep an expression can be.
 _PART = re.compile(r'"[^"]+"|[^\s"]+')
@@ -40,6 +40,24 @@ class Where(NamedTuple):
     values: tuple[Any, ...] = ()
 
 
+class Period(NamedTuple):
+    """Either end may be open."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+    @property
+    def seconds(self) -> tuple[float, float]:
+        return self.since.timestamp() if self.since else 0, self.until.timestamp() if self.until else LAST_SECOND
+
+    @property
+    def events(self) -> Where:
+        first, last = self.seconds
+        places = int(first) * PLACES_A_SECOND, (int(last) + 1) * PLACES_A_SECOND - 1
+        return Where("events.place BETWEEN ? AND ?", places) if any(self) else Where()
+
+
+ALWAYS = Period()
 REPOSTS = Where("json_extract(CAST(events.body AS TEXT), '$.kind') = 'repost'")
 # A repost passes on its parent, which may be a reply. If that is unknown or a repost too, it passes on the root.
 ORIGINAL = (
@@ -58,9 +76,8 @@ def any_of(*tests: Where) -> Where:
 
 
 def _joined(by: str, tests: tuple[Where, ...]) -> Where:
-    if all(
-        test.sql == _INDEXED for test in tests
-    ):  # In one expression, a rare word spares reading a common one's list.
+    # In one expression, a rare word spares reading a common one's list.
+    if all(test.sql == _INDEXED for test in tests):
         return _indexed(by.join(f"({test.values[0]})" for test in tests))
     return Where(f"({by.join(test.sql for test in tests)})", tuple(value for test in tests for value in test.values))
 
@@ -120,9 +137,7 @@ def matching(db: Connection, subject: Subject, query: str) -> Where:
     where = any_of(named, Where("events.id = ?", (query,)), *([all_of(*wanted)] if wanted else []))
     if "*" not in query:
         return where
-    places = column(
-        db, f"SELECT place FROM events WHERE {where.sql}", where.values
-    )  # Once, for all of a page's counts.
+    places = select(db, "place", where)  # Once, for all of a page's counts.
     return Where("events.place IN (SELECT value FROM json_each(?))", (as_json(places),))
 
 
@@ -201,12 +216,6 @@ def mentioning(name: str) -> Where:
     return _indexed(terms.mention(name))
 
 
-def during(since: datetime | None, until: datetime | None) -> Where:
-    first, last = since.timestamp() if since else 0, until.timestamp() if until else LAST_SECOND
-    places = int(first) * PLACES_A_SECOND, (int(last) + 1) * PLACES_A_SECOND - 1
-    return Where("events.place BETWEEN ? AND ?", places) if since or until else Where()
-
-
 def author_of(db: Connection, name: str) -> str | None:
     """The id of the account that last went by this handle or id."""
     query = "SELECT author FROM terms CROSS JOIN events ON place = terms.rowid WHERE terms MATCH ? "
@@ -240,6 +249,10 @@ def cases_holding(db: Connection, where: Where) -> dict[str, int]:
     return dict(rows.fetchall())
 
 
+def select(db: Connection, expression: str, where: Where) -> list[Any]:
+    return column(db, f"SELECT {expression} FROM events WHERE {where.sql}", where.values)
+
+
 def read(db: Connection, where: Where, newest_first: bool = True, page: slice | None = None) -> Iterator[Event]:
     rows = db.execute(
         f"SELECT body FROM events WHERE {where.sql} ORDER BY place {'DESC' * newest_first} LIMIT ? OFFSET ?",
@@ -249,12 +262,7 @@ def read(db: Connection, where: Where, newest_first: bool = True, page: slice | 
 
 
 def found_events(
-    db: Connection,
-    subject: Subject,
-    query: str,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    page: slice | None = None,
+    db: Connection, subject: Subject, query: str, period: Period = ALWAYS, page: slice | None = None
 ) -> Iterator[Event]:
     """Newest first, but a post's cascade in the order that it grew."""
-    return read(db, all_of(matching(db, subject, query), during(since, until)), subject != "post", page)
+    return read(db, all_of(matching(db, subject, query), period.events), subject != "post", page)

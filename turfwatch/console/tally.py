@@ -11,10 +11,11 @@ import msgspec
 
 from detector.records.events import Event, Kind
 from streams.store import terms
+from streams.store.events import PLACES_A_SECOND
 from turfwatch.console import search
 from turfwatch.console.cases import Ranking
 from turfwatch.console.phrases import name
-from turfwatch.console.search import PLACES_A_SECOND, Where, all_of
+from turfwatch.console.search import Where, all_of
 
 LISTED = 10
 MOST_READ = 20_000  # Of more events than this, an even sample is read.

@@ -16,7 +16,8 @@ from detector.records.snapshots import Snapshot
 from streams.store import records
 from turfwatch.console.pages import page
 from turfwatch.console.parameters import Running
-from turfwatch.console.sign_in import Actor, Analyst
+from turfwatch.console.sign_in import Actor
+from turfwatch.console.triage import set_label
 
 RECENT_LABELS = 8
 MAX_WORDLESS = 2_000  # Passed over in one draw.
@@ -33,7 +34,7 @@ class _Lesson(BaseModel):
 
 
 @router.get("/teach")
-def offer(request: Request, console: Running, analyst: Analyst) -> Response:
+def offer(request: Request, console: Running) -> Response:
     with console.reading() as db:
         recent = db.execute(
             "SELECT case_id, label FROM labels JOIN cascades ON id = cascade ORDER BY labels.rowid DESC LIMIT ?",
@@ -45,7 +46,7 @@ def offer(request: Request, console: Running, analyst: Analyst) -> Response:
             "given": dict(db.execute("SELECT label, count(*) FROM labels GROUP BY label")),
         }
     progress = console.labeller.progress if console.labeller else None
-    return page("teach.html", request, analyst, here="teach", progress=progress, **values)
+    return page("teach.html", request, here="teach", progress=progress, **values)
 
 
 @router.post("/teach", status_code=204)
@@ -56,11 +57,7 @@ def teach(console: Running, _analyst: Actor, lesson: _Lesson) -> None:
         if lesson.label and console.labeller and not console.labeller.find():
             console.labeller.begin(list(islice(_drawn(db), LANGUAGE_SAMPLE)))
     with console.writing() as db:
-        db.execute(
-            "INSERT INTO labels (cascade, label) VALUES (?1, ?2) "
-            "ON CONFLICT DO UPDATE SET label = ?2, version = version + 1 WHERE label IS NOT ?2",
-            (lesson.cascade, lesson.label),
-        )
+        set_label(db, lesson.cascade, lesson.label)
 
 
 def _drawn(db: Connection) -> Iterator[Snapshot]:

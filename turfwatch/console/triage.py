@@ -7,10 +7,9 @@ cascade is labelled: that accounts act together says nothing of what they post.
 import secrets
 import time
 from sqlite3 import Connection
-from typing import Any
+from typing import Annotated, Any
 
-import msgspec
-from msgspec.structs import replace
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from detector.claims.records import Action as Corrects
 from detector.claims.records import Claim, Correction, Stance, split_id, tracked_id
@@ -24,20 +23,31 @@ from turfwatch.console.cases import Action, Brief, Standing
 from turfwatch.console.phrases import clip, standing
 from turfwatch.console.store import claims, list_rows
 
+MAX_NOTE_CHARS = 4_000
+MAX_SENTENCE_CHARS = 1_000
 _LABELS = {Standing.CONFIRMED: Label.SUSPECT, Standing.DISMISSED: Label.ORGANIC}
 
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=60, pattern=r"^[^\p{Cc}]*$")]
+Sentence = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_SENTENCE_CHARS, pattern=r"\w")]
+_Number = Annotated[int, Field(ge=0, le=10**15)]
+_Id = Annotated[str, Field(max_length=512)]
 
-class Request(msgspec.Struct, frozen=True):
+
+class Request(BaseModel):
+    """An action, as the API takes it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
     action: Action
-    note: str | None = None
-    by: str | None = None
-    seen: int | None = None  # The decision that the analyst had before them: its number, or 0 for none.
-    overrule: int | None = None  # The number of the decision that they were warned of, and mean to replace.
-    number: int | None = None  # The action to undo. By default their latest.
-    other: str | None = None  # The claim to merge into this one.
-    cascades: tuple[str, ...] = ()  # The posts to split off, add, strike or give a stance.
+    note: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
+    by: Name | None = None
+    seen: _Number | None = None  # The decision that the analyst had before them: its number, or 0 for none.
+    overrule: _Number | None = None  # The number of the decision that they were warned of, and mean to replace.
+    number: _Number | None = None  # The action to undo. By default their latest.
+    other: _Id | None = None  # The claim to merge into this one.
+    cascades: tuple[_Id, ...] = ()  # The posts to split off, add, strike or give a stance.
     stance: Stance | None = None
-    text: str | None = None  # A new title.
+    text: Sentence | None = None  # A new title.
 
 
 class Refused(TurfwatchError):
@@ -66,23 +76,28 @@ def act(db: Connection, case: Brief, request: Request) -> int:
     elif request.action.corrects:
         correction = _correction(request, **_corrected(db, records.get(db, "claims", case.id), request))
         other = split_id(correction.id) if request.action is Action.SPLIT else request.other
-        number = _store(db, case.id, case.size, replace(request, other=other), correction)
+        number = _store(db, case.id, case.size, request.model_copy(update={"other": other}), correction)
     else:
         _warn(db, case, request)
         number = _store(db, case.id, case.size, request)
     if case.cascade is not None and (now := _label(db, case.id)) != label:  # A note leaves a taught label alone.
-        db.execute(
-            "INSERT INTO labels (cascade, label) VALUES (?1, ?2) "
-            "ON CONFLICT DO UPDATE SET label = ?2, version = version + 1 WHERE label IS NOT ?2",
-            (case.cascade, now),
-        )
+        set_label(db, case.cascade, now)
     list_rows.refresh(db, [case.id])
     return number
 
 
+def set_label(db: Connection, cascade: str, label: str | None) -> None:
+    """A new version is owed to the library."""
+    db.execute(
+        "INSERT INTO labels (cascade, label) VALUES (?1, ?2) "
+        "ON CONFLICT DO UPDATE SET label = ?2, version = version + 1 WHERE label IS NOT ?2",
+        (cascade, label),
+    )
+
+
 def track(db: Connection, sentence: str, by: str) -> tuple[str, int]:
     """Makes a sentence a claim of the desk's own. Gives the id that the claim will have, and the action's number."""
-    id_, request = tracked_id(sentence), Request(Action.TRACK, by=by)
+    id_, request = tracked_id(sentence), Request(action=Action.TRACK, by=by)
     earlier = column(db, "SELECT number FROM actions WHERE case_id = ? AND action = 'track' AND NOT undone", (id_,))
     return id_, earlier[0] if earlier else _store(db, id_, 0, request, _correction(request, text=sentence))
 

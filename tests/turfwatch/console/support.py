@@ -19,7 +19,6 @@ from tests.index.fakes import WordEncoder
 from tests.support import PROGRAM, contents
 from turfwatch.console import lists
 from turfwatch.console.app import build_app
-from turfwatch.console.cases import Action
 from turfwatch.console.dossiers import dossier
 from turfwatch.console.meanings import Meanings
 from turfwatch.console.service import Console
@@ -41,7 +40,7 @@ def caught_up(folder, console=None):
 
 
 def do(console, case, action, note=None, by="ana", **more):
-    return console.act(case, Request(Action(action), note, by, **more))
+    return console.act(case, Request(action=action, note=note, by=by, **more))
 
 
 def page_of(console, case):

@@ -87,7 +87,7 @@ def test_a_claim_is_found_by_any_of_its_posts_and_only_on_days_when_it_has_one(t
     assert [row.match for row in queue(console, "claims", q="they")] == ["@c2_writer: They dumped the ballots"]
     assert leads(console, "claims", q="@latecomer") == ["k1"]
     days = [(utc(START + n * DAY - 100), utc(START + n * DAY + 100)) for n in range(3)]
-    assert [leads(console, "claims", since=since, until=until) for since, until in days] == [["k1"], [], ["k1"]]
+    assert [leads(console, "claims", period=search.Period(*day)) for day in days] == [["k1"], [], ["k1"]]
 
 
 def test_a_group_is_searched_counted_and_exported_from_every_act_and_not_from_its_cut_alert(tmp_path):

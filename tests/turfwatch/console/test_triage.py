@@ -9,6 +9,7 @@ from tests.turfwatch.console.support import C1, C2, C3, caught_up, do, leads, li
 from turfwatch.console import lists
 from turfwatch.console.cases import Standing
 from turfwatch.console.lookup import look_up
+from turfwatch.console.search import Period
 from turfwatch.console.triage import Contested, Refused
 
 
@@ -161,8 +162,8 @@ def test_the_tabs_count_what_the_filters_let_through(tmp_path):
             return {state: n for state, n in lists.counts(db, "alerts", lists.Filter(**wanted)).items() if n}
 
     assert tabs(q="postal votes", kind="cascade") == {"new": 1, "dismissed": 1}
-    assert tabs(q="“postal votes”") == tabs(q="don't") == tabs(since=utc(START + 5_000)) == {"new": 1}
-    assert tabs(until=utc(START - 1)) == {}
+    assert tabs(q="“postal votes”") == tabs(q="don't") == tabs(period=Period(since=utc(START + 5_000))) == {"new": 1}
+    assert tabs(period=Period(until=utc(START - 1))) == {}
 
 
 def test_a_few_late_posts_do_not_stand_for_the_cascade(tmp_path):

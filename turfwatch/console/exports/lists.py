@@ -37,8 +37,9 @@ _OF_CLAIMS = ("priority", "reach", "trend", "factcheck", "factcheck_rating", "fa
 
 def export_list(db: Connection, name: lists.List, wanted: lists.Filter) -> bytes:
     kinds = {"alerts": ("cascade", "coordination"), "claims": ("claim",), "cascades": ("cascade",)}[name]
-    narrowed = ("q", "tag", "kind", "since", "until", "unseen", *(["state"] * (name != "cascades")))
-    filters = ", ".join(f"{key}: {getattr(wanted, key)}" for key in narrowed if getattr(wanted, key))
+    given = {"q": wanted.q, "tag": wanted.tag, "kind": wanted.kind, **wanted.period._asdict(), "unseen": wanted.unseen}
+    given["state"] = name != "cascades" and wanted.state
+    filters = ", ".join(f"{key}: {value}" for key, value in given.items() if value)
     about = provenance(summary(db), " ".join(METHODS[kind] for kind in kinds), [f"Filters: {filters or 'none'}."])
     rows = (_row(db, row) for row in lists.incidents(db, name, wanted, lists.ALL))
     return table((*_SHARED, *(_OF_CLAIMS if name == "claims" else _OF_ALERTS)), rows, about)
