@@ -14,10 +14,9 @@ from detector.records.events import Event
 from detector.text.retweets import retweeted_name
 from storage.sqlite import as_json, column
 from streams.store import records
-from turfwatch.console import search
+from turfwatch.console import phrases, search
 from turfwatch.console.cases import Ranking
 from turfwatch.console.findings import Cases, most_urgent
-from turfwatch.console.phrases import name
 from turfwatch.console.search import REPOSTS, Where, all_of
 from turfwatch.console.store import claims
 from turfwatch.console.store.posts import post
@@ -55,7 +54,6 @@ def account(db: Connection, query: str, limit: int | None) -> Account:
     members = "SELECT case_id FROM accounts WHERE account = ?1 UNION SELECT case_id FROM acts WHERE account = ?1"
     groups = column(db, members, (author or query,))
     pushes = "SELECT DISTINCT case_id FROM acts WHERE target IN (SELECT value FROM json_each(?))"
-    sources = (originals[cascade] for cascade in passed_on)
     return Account(
         has_events=bool(author),
         partners=records.get(db, "partners", author or query),
@@ -65,8 +63,8 @@ def account(db: Connection, query: str, limit: int | None) -> Account:
         pushed_by=most_urgent(db, set(column(db, pushes, (as_json(written),))) - set(groups), "coordination", limit),
         reposted=len(reposts),
         reposters=len({event.author for event in reposts}),
-        top_reposters=ranked(name(event.author, event.handle) for event in reposts),
-        sources=ranked(name(one.account, one.handle) for one in sources if one.account or one.handle),
+        top_reposters=ranked(phrases.name(event.author, event.handle) for event in reposts),
+        sources=ranked(phrases.author(originals[cascade]) for cascade in passed_on),
     )
 
 

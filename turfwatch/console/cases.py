@@ -162,10 +162,6 @@ class Post(msgspec.Struct, frozen=True, kw_only=True):
     disputes: float | None = None
     acts: int | None = None  # Of a group's accounts.
 
-    @property
-    def reach(self) -> int:
-        return max(self.posts, 1 + (self.reposts or 0))
-
 
 class Pushed(msgspec.Struct, frozen=True, kw_only=True):
     """One occasion on which a group acted together, and what its accounts really posted."""
@@ -219,3 +215,7 @@ class Dossier(msgspec.Struct, frozen=True, kw_only=True):
     totals: dict[str, int] = {}
     restricted: tuple[str, ...] = ()  # Those of its accounts that asked not to be shown to the public.
     summary: Summary | None = None  # Of the run that found it.
+
+    @property
+    def all_posts(self) -> tuple[Post, ...]:
+        return self.posts + self.denials + self.nearby

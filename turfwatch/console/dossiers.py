@@ -33,7 +33,7 @@ def dossier(db: Connection, case: Case, pages: Mapping[str, slice] = FIRST_PAGES
     if case.brief.kind == "claim":
         return _of_claim(db, found, pages)
     if isinstance(case.alert, CoordinationAlert):
-        return _of_group(db, found, Evidence(db, case.alert), pages)
+        return _of_group(db, found, case.alert, pages)
     first = post(db, case.brief.cascade or "")
     places = claims.places_of(db, [first.cascade])
     authors = [first.account, *(node.author for node in (case.snapshot.nodes if case.snapshot else ()))]
@@ -45,9 +45,9 @@ def dossier(db: Connection, case: Case, pages: Mapping[str, slice] = FIRST_PAGES
     )
 
 
-def _of_group(db: Connection, found: Dossier, evidence: Evidence, pages: Mapping[str, slice]) -> Dossier:
+def _of_group(db: Connection, found: Dossier, group: CoordinationAlert, pages: Mapping[str, slice]) -> Dossier:
+    evidence = Evidence(db, group)
     posts, accounts = evidence.posts(pages["posts"]), evidence.accounts(pages["accounts"])
-    related = found.case.alert.related if isinstance(found.case.alert, CoordinationAlert) else ()
     pushed = [act.target if act.signal == "repost" else act.event or "" for act in evidence.acts]
     asserted = [claim for claim, stance, _ in claims.places_of(db, list(set(pushed))) if stance is Stance.ASSERTS]
     most_urgent = findings.most_urgent(db, asserted, "claim", queries.MAX_RELATED)
@@ -62,7 +62,7 @@ def _of_group(db: Connection, found: Dossier, evidence: Evidence, pages: Mapping
         restricted=tuple(events.restricted(db, [*evidence.members, *(one.account for one in posts)])),
         minutes=tuple(Counter(int(act.time // 60) for act in evidence.acts).items()),
         columns=_columns(db, search.among({act.event for act in evidence.acts if act.event})),
-        kin=tuple((brief, shared) for id_, shared in related if (brief := queries.brief(db, id_))),
+        kin=tuple((brief, shared) for id_, shared in group.related if (brief := queries.brief(db, id_))),
         **evidence.favourites(),
     )
 

@@ -5,8 +5,8 @@ lists are cut if the group is large.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from itertools import combinations
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from detector.records.alerts import CoordinationAlert, Push
 from detector.records.base import utc
 from streams.store import events, terms
 from turfwatch.console.cases import Member, Post, Pushed, Ranking
-from turfwatch.console.phrases import name
+from turfwatch.console.phrases import author
 from turfwatch.console.store.posts import post
 from turfwatch.console.tally import ranked, whole_links
 
@@ -49,10 +49,10 @@ class Evidence:
         self._counted = len(stored) >= max(sum(len(push.acts) for push in group.pushes), 1)
         self.acts = sorted(stored if self._counted else self._listed_acts(), key=lambda act: act.time)
         self._pushes: dict[str, list[ActRow]] = defaultdict(list)
-        self._accounts: dict[str, list[ActRow]] = defaultdict(list, {account: [] for account in group.accounts})
+        self.members: dict[str, list[ActRow]] = defaultdict(list, {account: [] for account in group.accounts})
         for act in self.acts:
             self._pushes[act.push].append(act)
-            self._accounts[act.account].append(act)
+            self.members[act.account].append(act)
         self.cascades = Counter(dict.fromkeys(group.cascades, 0))
         self.cascades.update(act.cascade for act in self.acts if act.cascade)
         self._described = {(push.signal, push.target): push for push in group.pushes}
@@ -68,17 +68,8 @@ class Evidence:
 
     @property
     def totals(self) -> dict[str, int]:
-        tables: dict[str, Sized] = {
-            "pushes": self._pushes,
-            "accounts": self._accounts,
-            "posts": self.cascades,
-            "acts": self.acts,
-        }
-        return {table: len(rows) for table, rows in tables.items()}
-
-    @property
-    def members(self) -> list[str]:
-        return list(self._accounts)
+        pushes, accounts, posts, acts = map(len, (self._pushes, self.members, self.cascades, self.acts))
+        return {"pushes": pushes, "accounts": accounts, "posts": posts, "acts": acts}
 
     def pushes(self, page: slice) -> tuple[Pushed, ...]:
         largest = sorted(self._pushes.values(), key=lambda acts: -(self._listed(acts).act_count or len(acts)))
@@ -111,8 +102,7 @@ class Evidence:
         )
         if first.signal in ("repost", "reply"):
             target = post(self._db, first.target)
-            source = name(target.account, target.handle) if target.account or target.handle else listed.source
-            return replace(pushed, target_words=listed.text or target.text, source=source)
+            return replace(pushed, target_words=listed.text or target.text, source=author(target) or listed.source)
         if not pushed.words and first.signal != "delete":
             words = listed.text or (first.signal == "text" and pushed.cascade and post(self._db, pushed.cascade).text)
             return replace(pushed, words=(words,) if words else ())
@@ -123,18 +113,19 @@ class Evidence:
         return tuple(dict.fromkeys(event.text for event in posted if event and event.text))[:_EXAMPLES]
 
     def accounts(self, page: slice) -> tuple[Member, ...]:
-        busiest = sorted(self._accounts, key=lambda account: -len(self._accounts[account]))
+        busiest = sorted(self.members, key=lambda account: -len(self.members[account]))
         return tuple(map(self._member, busiest[page]))
 
     def _member(self, account: str) -> Member:
-        acts = self._accounts[account]
+        acts = self.members[account]
         member = Member(account=account, handle=self._group.handles.get(account), acts=len(acts))
         if not acts:
             return member
         last = acts[-1]
         member = replace(member, handle=member.handle or last.handle, first=utc(acts[0].time), last=utc(last.time))
         if last.event and (event := events.get(self._db, last.event)):
-            return replace(member, followers=event.followers, created=_moment(event.account_created))
+            created = None if event.account_created is None else utc(event.account_created)
+            return replace(member, followers=event.followers, created=created)
         return member
 
     def favourites(self) -> dict[str, Ranking]:
@@ -146,9 +137,7 @@ class Evidence:
         for first, *_ in self._pushes.values():
             on_a_post = first.signal in ("repost", "reply")
             if on_a_post:
-                target = post(self._db, first.target)
-                known = target.account or target.handle
-                found["sources"].append(name(target.account, target.handle) if known else self._listed([first]).source)
+                found["sources"].append(author(post(self._db, first.target)) or self._listed([first]).source)
             event = (on_a_post and events.get(self._db, first.target)) or events.get(self._db, first.event or "")
             links = [first.target] if first.signal == "link" else whole_links(event) if event else []
             found["domains"] += {terms.domain_of(link) for link in links}
@@ -170,7 +159,3 @@ def ties(acts: Iterable[ActRow], accounts: Sequence[str]) -> tuple[tuple[str, st
     pairs = combinations(accounts, 2) if every else (tie[:2] for tie in reports.ties(list(in_push.values())))
     weighed = ((one, other, len(pushes[one] & pushes[other])) for one, other in pairs)
     return tuple(sorted((tie for tie in weighed if tie[2]), key=lambda tie: -tie[2]))
-
-
-def _moment(seconds: float | None) -> datetime | None:
-    return None if seconds is None else utc(seconds)

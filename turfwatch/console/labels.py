@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from detector.errors import TurfwatchError
 from detector.records.snapshots import Snapshot
 from detector.records.verdicts import Label
+from index.library.store import Store
 from storage.sqlite import transaction
 from streams.store import records
 
@@ -66,8 +67,6 @@ class Labeller:
         self._writing = Lock()
 
     def find(self) -> Path | None:
-        from index.library.store import Store
-
         return self._named() or (self._own if self._own and Store(self._own).path.exists() else None)
 
     def begin(self, sample: Sequence[Snapshot]) -> None:
@@ -108,8 +107,6 @@ class Labeller:
         return self._open[1]
 
     def _compare(self, db: Connection, folder: Path) -> None:
-        from index.library.store import Store
-
         store = Store(folder)
         if (state := (folder, store.about())) == self._compared:
             return

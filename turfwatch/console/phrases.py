@@ -8,7 +8,7 @@ from detector.records.alerts import Pattern
 from detector.records.base import utc
 from detector.records.snapshots import Features
 from detector.text.tags import LINK
-from turfwatch.console.cases import Brief, ClaimBrief, Standing
+from turfwatch.console.cases import Brief, ClaimBrief, Post, Standing
 
 UNKNOWN_ACCOUNT = "unknown account"
 METHODS = {
@@ -50,6 +50,10 @@ _FEATURES = {
 
 def name(account: str | None, handle: str | None) -> str:
     return f"@{handle}" if handle else account or UNKNOWN_ACCOUNT
+
+
+def author(post: Post) -> str | None:
+    return name(post.account, post.handle) if post.account or post.handle else None
 
 
 def number(value: float | None) -> str:

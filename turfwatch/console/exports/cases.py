@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import partial
 from io import BytesIO
 from sqlite3 import Connection
-from typing import Any, Literal
+from typing import Literal
 
 import networkx as nx
 
@@ -18,8 +18,8 @@ from streams.handover import write_graphml
 from streams.store import terms
 from turfwatch.console import search
 from turfwatch.console.cases import Case
-from turfwatch.console.exports.lists import EVENT_COLUMNS, event_row, own_columns, own_values
-from turfwatch.console.exports.provenance import provenance, table
+from turfwatch.console.exports.lists import EVENT_COLUMNS, event_row, own_columns
+from turfwatch.console.exports.provenance import Row, provenance, table
 from turfwatch.console.exports.pseudonyms import pseudonymised
 from turfwatch.console.exports.whole import Whole, caveats, gather
 from turfwatch.console.groups import ALL_TIES_UP_TO, ties
@@ -58,38 +58,40 @@ def export_case(db: Connection, case: Case, format_: Format, pseudonymise: bool 
 
 
 def _table(whole: Whole, about: dict[str, str]) -> bytes:
-    case = whole.dossier.case
-    if case.snapshot:
-        return table(_POST_COLUMNS, ([post.get(key) for key in _POST_COLUMNS] for post in _posts(whole)), about)
-    if case.alert:
+    if whole.dossier.case.snapshot:
+        return table(_POST_COLUMNS, _posts(whole), about)
+    if whole.dossier.case.alert:
         return table((*_ACT_COLUMNS, "target_text", "restricted"), _acts(whole), about)
-    found = whole.dossier
-    posts = {post.cascade: post for post in (*found.posts, *found.denials, *found.nearby)}
-    own, written = own_columns(whole.events), {event.id for event in whole.events if event.kind is not Kind.REPOST}
+    return table((*EVENT_COLUMNS, *_CLAIM_COLUMNS, *own_columns(whole.events)), _claim_events(whole), about)
 
-    def row(event: Event) -> list[Any]:
-        """A repost takes the stance of its original. A reply has one only if it was itself placed in the claim."""
+
+def _claim_events(whole: Whole) -> Iterator[Row]:
+    """A repost takes the stance of its original. A reply has one only if it was itself placed in the claim."""
+    posts = {post.cascade: post for post in whole.dossier.all_posts}
+    written = {event.id for event in whole.events if event.kind is not Kind.REPOST}
+    for event in whole.events:
         reposted = event.parent if event.parent and event.parent in written else event.cascade
         placed = posts.get(reposted if event.kind is Kind.REPOST else event.id)
-        disputes = posts[event.id].disputes if event.id in posts else None
-        reported = event.reposts, event.likes, event.views
-        return [*event_row(event), disputes, *reported, placed and placed.stance, *own_values(event, own)]
+        row = event_row(event)
+        row.update(reported_reposts=event.reposts, reported_likes=event.likes, reported_views=event.views)
+        row.update(disputes=posts[event.id].disputes if event.id in posts else None, stance=placed and placed.stance)
+        yield row
 
-    return table((*EVENT_COLUMNS, *_CLAIM_COLUMNS, *own.values()), map(row, whole.events), about)
 
-
-def _acts(whole: Whole) -> Iterator[list[Any]]:
+def _acts(whole: Whole) -> Iterator[Row]:
     found = whole.dossier
     pushes = {push.id: (number, push) for number, push in enumerate(found.pushes, 1)}
     events, handles = {event.id: event for event in whole.events}, {one.account: one.handle for one in found.accounts}
     for act in sorted(whole.acts, key=lambda act: pushes[act.push][0]):
-        (number, push), event = pushes[act.push], events.get(act.event or "")
-        done = [number, act.signal, act.target, act.account, handles[act.account], utc(act.time).isoformat()]
-        posted = (event.url, event.text, " ".join(terms.links_of(event))) if event else (None, None, push.link)
-        yield [*done, act.event, act.cascade, *posted, push.target_words, act.account in found.restricted]
+        number, push = pushes[act.push]
+        row = act._asdict() | {"push": number, "handle": handles[act.account], "time": utc(act.time).isoformat()}
+        row.update(links=push.link, target_text=push.target_words, restricted=act.account in found.restricted)
+        if event := events.get(act.event or ""):
+            row.update(url=event.url, text=event.text, links=" ".join(terms.links_of(event)))
+        yield row
 
 
-def _posts(whole: Whole) -> list[dict[str, Any]]:
+def _posts(whole: Whole) -> list[Row]:
     """Every kept post. Those in the snapshot have their place in its tree, and the rest a parent if observed."""
     snapshot = whole.dossier.case.snapshot
     assert snapshot
@@ -108,7 +110,7 @@ def _posts(whole: Whole) -> list[dict[str, Any]]:
     return list(posts.values())
 
 
-def _unplaced(event: Event, snapshot: Snapshot) -> dict[str, Any]:
+def _unplaced(event: Event, snapshot: Snapshot) -> Row:
     post = {key: getattr(event, key) for key in ("id", "parent", "kind", "author", "handle", "followers")}
     delay = round(event.time - snapshot.started.timestamp(), 3)
     return post | {"edge": event.parent and Edge.OBSERVED, "delay_seconds": delay, "time": utc(event.time).isoformat()}
@@ -145,16 +147,15 @@ def _claim_graph(whole: Whole) -> nx.DiGraph:
 
     An original that is not in the data stands under the name that its reposts give it, or else under its own id.
     """
-    found, graph = whole.dossier, nx.DiGraph()
+    graph = nx.DiGraph()
     authors = {event.id: event.author for event in whole.events}
     by_handle = {event.handle: event.author for event in whole.events if event.handle}
     for event in whole.events:
         graph.add_node(event.author, label=name(event.author, event.handle))
-    for post in (*found.posts, *found.denials, *found.nearby):
+    for post in whole.dossier.all_posts:
         if post.cascade not in authors:
-            node = authors[post.cascade] = (
-                post.account or by_handle.get(post.handle or "") or post.handle or post.cascade
-            )
+            node = post.account or by_handle.get(post.handle or "") or post.handle or post.cascade
+            authors[post.cascade] = node
             graph.add_node(node, label=name(post.account, post.handle))
         graph.nodes[authors[post.cascade]][str(post.stance)] = True
     pairs = Counter((e.author, authors[e.cascade]) for e in whole.events if e.cascade != e.id and e.cascade in authors)

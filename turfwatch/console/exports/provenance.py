@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from io import BytesIO
-from itertools import chain
 from typing import Any
 
 from detector.records.base import encode
 from streams.handover import write_csv
 from streams.results import Summary
+
+Row = dict[str, Any]
 
 
 def provenance(summary: Summary | None, method: str, caveats: Sequence[str] = ()) -> dict[str, str]:
@@ -22,8 +23,9 @@ def provenance(summary: Summary | None, method: str, caveats: Sequence[str] = ()
     }
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], about: dict[str, str]) -> bytes:
-    file, rest, blank = BytesIO(), iter(rows), [None] * len(about)
-    first = [[*row, *about.values()]] if (row := next(rest, None)) else []
-    write_csv(file, (*header, *about), chain(first, ([*row, *blank] for row in rest)))
+def table(columns: Sequence[str], rows: Iterable[Row], about: dict[str, str]) -> bytes:
+    """A column that a row lacks is empty, and a key that is no column is left out."""
+    file, header = BytesIO(), (*columns, *about)
+    filled = (row if at else row | about for at, row in enumerate(rows))
+    write_csv(file, header, (list(map(row.get, header)) for row in filled))
     return file.getvalue()

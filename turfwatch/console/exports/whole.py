@@ -28,7 +28,7 @@ def gather(db: Connection, case: Case) -> Whole:
         acts = Evidence(db, case.alert).acts
         posted = (events.get(db, id_) for id_ in dict.fromkeys(act.event for act in acts) if id_)
         return Whole(dossier=found, acts=tuple(acts), events=tuple(filter(None, posted)))
-    posts = [one.cascade for one in (*found.posts, *found.denials, *found.nearby)]
+    posts = [one.cascade for one in found.all_posts]
     held = search.any_of(search.in_cascades(posts), search.passing_on(posts))
     return Whole(dossier=found, events=tuple(search.read(db, held, newest_first=False)))
 

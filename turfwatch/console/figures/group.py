@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from turfwatch.console.cases import Dossier, Pushed
+from turfwatch.console.cases import Dossier, Member, Pushed
 
 MAX_ACCOUNTS = 48
 MAX_TIES = 400
@@ -14,19 +14,15 @@ RADIUS = 140
 
 
 class Seat(NamedTuple):
-    account: str
-    handle: str | None
-    acts: int
+    member: Member
     x: float
     y: float
     degrees: float
 
 
 class Column(NamedTuple):
-    """One push. `dots` holds (row, seconds after its start, that as a share of the timeline's scale)."""
-
     push: Pushed
-    dots: list[tuple[int, float, float]]
+    dots: list[tuple[int, float]]  # (row, seconds after its start)
 
 
 class Group(NamedTuple):
@@ -44,15 +40,14 @@ def draw_group(dossier: Dossier) -> Group:
     for row, account in enumerate(accounts):
         angle = math.tau * row / len(accounts) - math.pi / 2
         x, y = round(RADIUS * math.cos(angle), 1), round(RADIUS * math.sin(angle), 1)
-        member = members[account]
-        seats[account] = Seat(account, member.handle, member.acts, x, y, round(math.degrees(angle), 1))
+        seats[account] = Seat(members[account], x, y, round(math.degrees(angle), 1))
     pushes = dossier.pushes[:MAX_PUSHES]
     scale = max((push.seconds for push in pushes), default=0) or 1
     rows = {account: row for row, account in enumerate(accounts)}
     return Group(
         list(seats.values()),
         [(seats[one], seats[other], weight / (ties[0][2] or 1)) for one, other, weight in _strongest(ties)],
-        [_column(push, rows, scale) for push in pushes],
+        [_column(push, rows) for push in pushes],
         scale,
     )
 
@@ -63,9 +58,8 @@ def _strongest(ties: Sequence[tuple[str, str, int]]) -> list[tuple[str, str, int
     return [tie for tie in ties if tie[2] >= weakest]
 
 
-def _column(push: Pushed, rows: dict[str, int], scale: float) -> Column:
-    dots = [(rows[account], seconds, seconds / scale) for account, seconds in push.delays if account in rows]
-    return Column(push, dots)
+def _column(push: Pushed, rows: dict[str, int]) -> Column:
+    return Column(push, [(rows[account], seconds) for account, seconds in push.delays if account in rows])
 
 
 def _neighbourly(accounts: list[str], ties: Iterable[tuple[str, str, int]]) -> list[str]:

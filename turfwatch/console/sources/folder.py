@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import Connection
 from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from detector.flow.topology import CLAIMS, FlowOptions
 from storage.sqlite import column, connect, transaction
 from streams.local.runner import correct_ended, last_correction
 from streams.results import SUMMARY
@@ -22,9 +23,6 @@ from turfwatch.console.sources.source import POLL_SECONDS, Feed, Source, heard
 from turfwatch.console.store import list_rows
 from turfwatch.console.store.database import create
 from turfwatch.migrations.folders import make_current
-
-if TYPE_CHECKING:
-    from detector.flow.topology import FlowOptions
 
 _HEARTBEAT_SECONDS = 60
 
@@ -56,25 +54,23 @@ class FolderSource(Source):
 
     def library(self) -> Path | None:
         """The library that these results were judged with, if it is still there."""
-        named = (self._summary(_Run) or _Run()).settings.get("library")
+        named = (self._run() or _Run()).settings.get("library")
         return Path(named) if isinstance(named, str) and Path(named).is_dir() else None
 
     def feed(self) -> Feed:
-        run: _Run | None = self._summary(_Run)
-        if run is None:
+        if (run := self._run()) is None:
             running = was_interrupted(self._folder) or any(self._folder.glob("*.jsonl"))
             return Feed("reading", "A run has not finished") if running else Feed("waiting", "Waiting for results")
         gaps = run.feed.gaps if run.feed else ()
         if run.feed and run.feed.running and run.feed.disconnected_since and run.feed.trouble:
             gaps = (f"No events are arriving: {run.feed.trouble}", *gaps)
         caveats = tuple(caveat for caveat in run.caveats if caveat not in gaps)
-        return replace(
-            _pulse(run.feed) if run.feed else Feed("finished", "A finished scan"), caveats=caveats, gaps=gaps
-        )
+        pulse = _pulse(run.feed) if run.feed else Feed("finished", "A finished scan")
+        return replace(pulse, caveats=caveats, gaps=gaps)
 
-    def _summary(self, kind: type) -> Any:
+    def _run(self) -> _Run | None:
         try:
-            return msgspec.json.decode((self._folder / SUMMARY).read_bytes(), type=kind)
+            return msgspec.json.decode((self._folder / SUMMARY).read_bytes(), type=_Run)
         except (OSError, msgspec.DecodeError):
             return None
 
@@ -100,8 +96,7 @@ class FolderSource(Source):
                         files.publish(store, self._folder)
             self._settle(db)
 
-    def _options(self, settings: dict[str, Any]) -> "FlowOptions":
-        from detector.flow.topology import CLAIMS
+    def _options(self, settings: dict[str, Any]) -> FlowOptions:
         from turfwatch.assembly.flow import FlowSettings
 
         if not self._claims or self._claims[0] != settings:

@@ -11,11 +11,8 @@ import msgspec
 from detector.errors import TurfwatchError
 from detector.records.base import encode
 from storage import sqlite
-from storage.sqlite import as_json, column
 from streams.store import database as evidence
 from turfwatch.migrations import consoles
-
-__all__ = ["SCHEMA", "STORE", "as_json", "column", "connect", "create", "recall", "remember"]
 
 STORE = "console.sqlite"
 SCHEMA = sqlite.Schema(
@@ -24,9 +21,8 @@ SCHEMA = sqlite.Schema(
 
 
 @contextmanager
-def connect(path: Path | str, store: Path | None = None) -> Iterator[Connection]:
-    """Both must exist. A string is one of SQLite's names for a scratch file. By default the store lies beside it."""
-    store = store or Path(path).with_name(evidence.STORE)
+def connect(path: Path | str, store: Path) -> Iterator[Connection]:
+    """Both must exist. A string is one of SQLite's names for a scratch file."""
     with closing(sqlite.connect(path, SCHEMA, create=False)) as db:
         with sqlite.explained(store, evidence.SCHEMA):
             db.execute("ATTACH ? AS evidence", (f"{store.absolute().as_uri()}?mode=rw",))
