@@ -68,8 +68,8 @@ class Evidence:
 
     @property
     def totals(self) -> dict[str, int]:
-        pushes, accounts, posts, acts = map(len, (self._pushes, self.members, self.cascades, self.acts))
-        return {"pushes": pushes, "accounts": accounts, "posts": posts, "acts": acts}
+        tables = {"pushes": len(self._pushes), "accounts": len(self.members), "posts": len(self.cascades)}
+        return tables | {"acts": len(self.acts)}
 
     def pushes(self, page: slice) -> tuple[Pushed, ...]:
         largest = sorted(self._pushes.values(), key=lambda acts: -(self._listed(acts).act_count or len(acts)))

@@ -9,7 +9,7 @@ from detector.records.base import utc
 from detector.records.events import Event
 from streams.store import records, terms
 from turfwatch.console import lists, queries
-from turfwatch.console.cases import Incident
+from turfwatch.console.cases import ClaimBrief, Incident
 from turfwatch.console.dossiers import summary
 from turfwatch.console.exports.provenance import Row, provenance, table
 from turfwatch.console.phrases import METHODS
@@ -46,7 +46,7 @@ def _row(db: Connection, row: Incident) -> Row:
         "tags": "; ".join(lead.tags),
         "notes": "\n".join(queries.notes(db, lead.id)),
     }
-    if check := values.get("factcheck"):
+    if isinstance(lead, ClaimBrief) and (check := lead.factcheck):
         values |= {"factcheck": check.claim, "factcheck_rating": check.rating, "factcheck_url": check.url}
     return values
 
