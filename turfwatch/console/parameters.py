@@ -23,7 +23,10 @@ def _moment(day_at: time) -> BeforeValidator:
             return None
         whole_day = len(text) == len("2026-11-03")
         moment = datetime.combine(date.fromisoformat(text), day_at) if whole_day else datetime.fromisoformat(text)
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        try:
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        except OverflowError:
+            raise ValueError("in UTC that time is outside the calendar") from None
 
     return BeforeValidator(read)
 

@@ -158,6 +158,12 @@ def test_a_list_is_narrowed_by_time_in_utc(client, period, found):
     assert len(client.get(f"/api/v1/incidents?{period}").json()["incidents"]) == found
 
 
+def test_a_period_in_another_zone_is_shown_in_utc(client):
+    page = client.get("/overview?since=2026-11-03T22:00-03:00").text
+    assert 'value="2026-11-04"' in page and 'value="01:00"' in page
+    assert client.get("/overview?until=9999-12-31T23:00-03:00").status_code == 422
+
+
 def test_each_analyst_has_their_own_news(tmp_path):
     console = caught_up(write(tmp_path, [group()]))
     with listening(console) as client:
