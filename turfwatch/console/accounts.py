@@ -14,10 +14,9 @@ from detector.records.events import Event
 from detector.text.retweets import retweeted_name
 from storage.sqlite import as_json, column
 from streams.store import records
-from turfwatch.console import search
+from turfwatch.console import phrases, search
 from turfwatch.console.cases import Ranking
 from turfwatch.console.findings import Cases, most_urgent
-from turfwatch.console.phrases import name
 from turfwatch.console.search import REPOSTS, Where, all_of
 from turfwatch.console.store import claims
 from turfwatch.console.store.posts import post
@@ -40,13 +39,11 @@ class Account(msgspec.Struct, frozen=True, kw_only=True):
 def account(db: Connection, query: str, limit: int | None) -> Account:
     author = search.author_of(db, query)
     own = search.matching(db, "account", query) if author else Where("0")
-    sql, values = all_of(own, Where(f"NOT deletion AND NOT {REPOSTS.sql}"))
-    written = column(db, f"SELECT id FROM events WHERE {sql}", values)
+    written = search.select(db, "id", all_of(own, Where(f"NOT deletion AND NOT {REPOSTS.sql}")))
     latest = next(search.read(db, own), None)
     reposts = _reposts_of(db, written, (latest and latest.handle) or query.strip().removeprefix("@"))
     written = list(dict.fromkeys([*written, *(search.original(db, event.id) for event in reposts)]))
-    sql, values = all_of(own, REPOSTS)
-    passed_on = column(db, f"SELECT {search.ORIGINAL} FROM events WHERE {sql}", values)
+    passed_on = search.select(db, search.ORIGINAL, all_of(own, REPOSTS))
     originals = {cascade: post(db, cascade) for cascade in set(passed_on)}
 
     words, by_stance = {}, defaultdict(list)
@@ -57,7 +54,6 @@ def account(db: Connection, query: str, limit: int | None) -> Account:
     members = "SELECT case_id FROM accounts WHERE account = ?1 UNION SELECT case_id FROM acts WHERE account = ?1"
     groups = column(db, members, (author or query,))
     pushes = "SELECT DISTINCT case_id FROM acts WHERE target IN (SELECT value FROM json_each(?))"
-    sources = (originals[cascade] for cascade in passed_on)
     return Account(
         has_events=bool(author),
         partners=records.get(db, "partners", author or query),
@@ -67,8 +63,8 @@ def account(db: Connection, query: str, limit: int | None) -> Account:
         pushed_by=most_urgent(db, set(column(db, pushes, (as_json(written),))) - set(groups), "coordination", limit),
         reposted=len(reposts),
         reposters=len({event.author for event in reposts}),
-        top_reposters=ranked(name(event.author, event.handle) for event in reposts),
-        sources=ranked(name(one.account, one.handle) for one in sources if one.account or one.handle),
+        top_reposters=ranked(phrases.name(event.author, event.handle) for event in reposts),
+        sources=ranked(phrases.author(originals[cascade]) for cascade in passed_on),
     )
 
 
