@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from detector.judges.budget import SPENT
+from detector.judges.budget import fallback_for
 from detector.judges.llm import injection
-from detector.judges.llm.choice import find_decision
+from detector.judges.llm.choice import read_choice
 from detector.judges.llm.protocol import PARSED_ANSWER, TOKEN_PROBABILITIES, Answer, Llm, Prompt, total_usage
 from detector.judges.prompts import FAKE, REAL, Wording, decision_prompt, verdict_prompt
 from detector.records.examples import ExampleSource, Neighbour, Retrieval
@@ -45,7 +45,11 @@ class BalancedRag:
         for start in range(0, len(snapshots), BATCH):
             batch = snapshots[start : start + BATCH]
             found = self._retrieve(batch)
-            yield from map(self._verdict, batch, found, self.ask(batch, found, known))
+            prompts = [
+                verdict_prompt(snapshot, neighbours, self._options, known_of(snapshot, known).context)
+                for snapshot, neighbours in zip(batch, found, strict=True)
+            ]
+            yield from map(self._verdict, batch, found, self._ask(prompts))
 
     def _retrieve(self, snapshots: Sequence[Snapshot]) -> list[list[Neighbour]]:
         count = self._options.examples
@@ -53,16 +57,7 @@ class BalancedRag:
             return [[] for _ in snapshots]
         return [found[:count] for found in self._library.retrieve(snapshots, self._options.retrieval, (count + 1) // 2)]
 
-    def ask(
-        self,
-        snapshots: Sequence[Snapshot],
-        found: Sequence[Sequence[Neighbour]],
-        known: Mapping[str, Known] = NOTHING_KNOWN,
-    ) -> list[Answer]:
-        prompts = [
-            verdict_prompt(snapshot, neighbours, self._options, known_of(snapshot, known).context)
-            for snapshot, neighbours in zip(snapshots, found, strict=True)
-        ]
+    def _ask(self, prompts: Sequence[Prompt]) -> list[Answer]:
         if not self._options.steps:
             return list(map(_drawn, prompts, self._llm.choose(prompts, FAKE, REAL)))
         answers = [_decided(answer) for answer in self._llm.write(prompts, STEP_TOKENS)]
@@ -77,7 +72,7 @@ class BalancedRag:
         score, caveat, fallback = answer.probability, None if neighbours else ZERO_SHOT, None
         if score is None:
             caveat = f"No verdict: {answer.failure or 'the model wrote nothing'}."
-            fallback = "budget" if answer.failure == SPENT else "llm-failed"
+            fallback = fallback_for(answer.failure)
         elif score < self._threshold and self._options.text and injection.addresses_model(snapshot.root.text):
             score, caveat = None, injection.CAVEAT
         return verdict_on(
@@ -96,10 +91,9 @@ class BalancedRag:
 
 
 def _decided(answer: Answer) -> Answer:
-    if not (decision := find_decision(answer.text or "", FAKE, REAL)):
+    if not (choice := read_choice(answer.text or "", [], FAKE, REAL)):
         return answer
-    probability = float(decision["word"].lower() == FAKE.lower())
-    return msgspec.structs.replace(answer, probability=probability, score_source=PARSED_ANSWER)
+    return msgspec.structs.replace(answer, probability=choice[0], score_source=choice[1])
 
 
 def _drawn(prompt: Prompt, answer: Answer) -> Answer:

@@ -10,7 +10,10 @@ from detector.records.verdicts import Usage
 
 SPENT = "the LLM budget is spent"
 
-Clock = Callable[[], float]
+
+def fallback_for(failure: str | None) -> str:
+    """What a verdict's `fallback` says of a call that gave no answer."""
+    return "budget" if failure == SPENT else "llm-failed"
 
 
 class Budget:
@@ -24,7 +27,7 @@ class Budget:
         calls: int | None = None,
         per_minute: int | None = None,
         rationed: bool = False,
-        clock: Clock = monotonic,
+        clock: Callable[[], float] = monotonic,
     ) -> None:
         self.calls, self.per_minute, self.rationed, self.clock = calls, per_minute, rationed, clock
         self.usage = Usage()

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import regex
 
 from detector.cascades.stages import Stage
-from detector.records.examples import Labelled
+from detector.records.examples import ExampleSource, Labelled
 from detector.records.snapshots import Snapshot
 from detector.records.verdicts import NOTHING_KNOWN, Judge, Known, Verdict, verdict_on
 
@@ -103,12 +103,9 @@ def _identifier() -> Any:
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
-class CoveringLibrary(Protocol):
+class CoveringLibrary(ExampleSource, Protocol):
     @property
     def coverage(self) -> Coverage: ...
-
-    @property
-    def versions(self) -> dict[str, str]: ...
 
 
 class WithinCoverage:

@@ -9,13 +9,14 @@ from detector.cascades.stages import Stage
 from detector.judges import balanced_rag
 from detector.judges.balanced_rag import BalancedRag, RagOptions
 from detector.judges.budget import Budget, BudgetedLlm
-from detector.judges.fused.probe import OpinionStore, Weighing, WeighingLibrary
+from detector.judges.fused.probe import OpinionStore, Weighing
 from detector.judges.fused.weight import Weight, fit_weight
 from detector.judges.llm.protocol import Answer, Llm
 from detector.judges.prompts import reasoning_prompt
+from detector.judges.quick.judge import FittedLibrary
 from detector.judges.quick.model import QuickModel
 from detector.records.snapshots import Snapshot
-from detector.records.verdicts import Judge, Known, Usage, Verdict, known_of
+from detector.records.verdicts import Judge, Known, Usage, known_of
 
 REASONING_TOKENS = 70
 
@@ -32,14 +33,11 @@ class Adviser(NamedTuple):
     weight: Weight
     cost: Callable[[Snapshot], int]  # In calls, at most.
 
-    def ask(self, snapshots: Sequence[Snapshot], known: Mapping[str, Known]) -> list[Verdict]:
-        return list(self.judge.judge(snapshots, known=known))
-
 
 class LlmAdvisers:
     def __init__(
         self,
-        library: WeighingLibrary,
+        library: FittedLibrary,
         llm: Llm,
         budget: Budget,
         options: RagOptions,

@@ -10,26 +10,25 @@ A weight says what an adviser was worth on the library, so none is asked where t
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
 from scipy.special import expit
 
-from detector.cascades.stages import Stage, stage_of
+from detector.cascades.stages import stage_of
 from detector.judges.budget import Budget
 from detector.judges.fused.advisers import Adviser, LlmAdvisers, TrainedJudge
 from detector.judges.fused.guard import guarded_verdicts
 from detector.judges.fused.options import FusedOptions
-from detector.judges.fused.probe import OpinionStore, WeighingLibrary
+from detector.judges.fused.probe import OpinionStore
 from detector.judges.fused.scheduler import Scheduler, TopScores
 from detector.judges.fused.threshold import AlertRate, stage_thresholds
 from detector.judges.fused.weight import log_odds
 from detector.judges.llm import injection
 from detector.judges.llm.protocol import Llm, total_usage
-from detector.judges.quick.judge import Quick
-from detector.judges.quick.model import QuickModel
+from detector.judges.quick.judge import FittedLibrary, Quick
 from detector.records.snapshots import Snapshot
 from detector.records.verdicts import NOTHING_KNOWN, Known, Label, Usage, Verdict, known_of, verdict_on
 
@@ -63,7 +62,7 @@ class Fused:
 
     def __init__(
         self,
-        library: WeighingLibrary,
+        library: FittedLibrary,
         llm: Llm | None,
         budget: Budget | None = None,
         options: FusedOptions | None = None,
@@ -77,8 +76,7 @@ class Fused:
         self._scheduler = Scheduler(budget)
         self._top = TopScores(options.explain_top, self._scheduler)
         self._rate = AlertRate(options.policy.alerts_per_hour) if options.policy.alerts_per_hour else None
-        self._model: QuickModel | None = None
-        self._thresholds: dict[Stage, float] = {}
+        self._thresholds = lru_cache(1)(partial(stage_thresholds, options.policy))  # By the library's fit.
 
     def judge(
         self, snapshots: Sequence[Snapshot], waiting: int = 0, known: Mapping[str, Known] = NOTHING_KNOWN
@@ -86,11 +84,10 @@ class Fused:
         if not snapshots:
             return
         model = self._library.quick
-        if model is not self._model:
-            self._model, self._thresholds = model, stage_thresholds(self._options.policy, model)
+        thresholds = self._thresholds(model)
         quick, cleaned = guarded_verdicts(self._quick, snapshots)
         batch = [
-            _Pending(one, verdict, self._thresholds.get(stage_of(one), verdict.threshold or 0.5), place in cleaned)
+            _Pending(one, verdict, thresholds.get(stage_of(one), verdict.threshold or 0.5), place in cleaned)
             for place, (one, verdict) in enumerate(zip(snapshots, quick, strict=True))
         ]
         alerts = {one.cascade: earlier for one in snapshots if (earlier := known_of(one, known).earlier)}
@@ -122,7 +119,8 @@ class Fused:
                 if 0 < gap <= up or (down < gap <= 0 and self._may_clear(pending)):
                     priorities[place] = math.exp(-abs(gap))
                     pending.fallback = self._scheduler.fallback(place)
-        for place, verdict in self._scheduler.serve(priorities, partial(adviser.ask, known=known), adviser.cost):
+        ask = partial(adviser.judge.judge, known=known)
+        for place, verdict in self._scheduler.serve(priorities, ask, adviser.cost):
             batch[place].advice.append(verdict)
             batch[place].fallback = verdict.fallback
 

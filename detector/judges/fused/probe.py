@@ -18,7 +18,6 @@ from detector.judges.llm.protocol import total_usage
 from detector.judges.quick.judge import FittedLibrary
 from detector.judges.quick.model import QuickModel
 from detector.records.base import stable_id
-from detector.records.examples import Labelled
 from detector.records.snapshots import Snapshot
 from detector.records.verdicts import Usage
 
@@ -28,11 +27,6 @@ ROUND = 16
 # After this many answers, stop unless the evidence is at least this: a weak model is not asked for long.
 GIVE_UP = {32: 1.0, 64: 1.6, 96: math.inf}
 REST_SECONDS_A_CALL = 5
-
-
-class WeighingLibrary(FittedLibrary, Protocol):
-    @property
-    def labelled(self) -> list[Labelled]: ...
 
 
 class OpinionStore(Protocol):
@@ -53,7 +47,7 @@ class _Question(NamedTuple):
 class Weighing:
     """It may take half of a run's budget. If that is too little, the next run goes on from where this one stopped."""
 
-    def __init__(self, library: WeighingLibrary, rag: BalancedRag, budget: Budget, record: OpinionStore | None) -> None:
+    def __init__(self, library: FittedLibrary, rag: BalancedRag, budget: Budget, record: OpinionStore | None) -> None:
         self.weight = Weight()
         self.unfinished: str | None = None  # Why: "budget" or "llm-failed".
         self._library, self._rag, self._budget, self._record = library, rag, budget, record

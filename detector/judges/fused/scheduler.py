@@ -1,15 +1,15 @@
 """Shares a budget between the snapshots in hand and those still to come, and serves the most urgent first."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from cachetools import TTLCache
 
 from detector.judges.budget import Budget
-from detector.judges.llm.protocol import total_usage
+from detector.judges.llm.protocol import Answer
 from detector.records.snapshots import Snapshot
-from detector.records.verdicts import Usage
+from detector.records.verdicts import Verdict
 
 ROUND_CALLS = 16
 # The ration, for a user who set no limit. It counts no time, so a slow machine gives the verdicts of a fast one.
@@ -17,13 +17,7 @@ FIRST_CALLS = 16
 CALLS_A_SNAPSHOT = 0.1
 TOP_SNAPSHOTS = 2_000
 
-
-class _Paid(Protocol):
-    @property
-    def usage(self) -> Usage: ...
-
-
-Result = TypeVar("Result", bound=_Paid)
+Result = TypeVar("Result", Verdict, Answer)
 
 
 class Scheduler:
@@ -52,7 +46,7 @@ class Scheduler:
     def serve(
         self,
         priorities: Mapping[int, float],
-        ask: Callable[[list[Snapshot]], Sequence[Result]],
+        ask: Callable[[list[Snapshot]], Iterable[Result]],
         cost: Callable[[Snapshot], int] = lambda _: 1,
     ) -> Iterator[tuple[int, Result]]:
         """`priorities` says, by place in the batch, how much an answer matters. It matters more in a larger cascade."""
@@ -73,10 +67,10 @@ class Scheduler:
                     queue.pop()
             if not places:
                 return
-            results = ask([snapshots[i] for i in places])
-            usage = total_usage(result.usage for result in results)
-            self._used += usage.calls
-            self._ration -= usage.calls
+            results = list(ask([snapshots[i] for i in places]))
+            spent = sum(result.usage.calls for result in results)
+            self._used += spent
+            self._ration -= spent
             yield from zip(places, results, strict=True)
 
     def _left(self) -> float:

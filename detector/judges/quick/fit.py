@@ -14,7 +14,7 @@ from detector.cascades.stages import Stage
 from detector.judges.quick.blend import Blend, Thresholds, Trial
 from detector.judges.quick.folds import FOLDS, Folds, event_folds, first_labels, random_folds, topic_numbers
 from detector.judges.quick.inputs import Matrix, post_text
-from detector.judges.quick.later import later_flags, still_needed
+from detector.judges.quick.later import ENOUGH, later_flags
 from detector.judges.quick.neighbours import consult
 from detector.judges.quick.reach import MIN_TESTED, Reach, held_out_nearness
 from detector.judges.quick.signals import Coder, Flags, Floats, Inputs, Reader
@@ -63,7 +63,7 @@ def fit(labelled: Sequence[Labelled], vectors: Matrix) -> tuple[list[str], Fitte
     later = later_flags(labelled)
     ids, fitted = _fit_on(considered_flags(labelled), labelled, vectors)
     test = fitted.stages[Stage.CLOSED].reach[True] if fitted else None
-    if test is None or test.least is not None or not can_do_without(later, labelled):
+    if test is None or test.least is not None or not _can_do_without(later, labelled):
         return ids, fitted
     kept, fitted = _fit_on(~later, labelled, vectors)
     return kept, fitted and replace(fitted, refused=Refused(sorted(set(ids) - set(kept)), test))
@@ -91,11 +91,17 @@ def _fit_on(chosen: Flags, labelled: Sequence[Labelled], vectors: Matrix) -> tup
 
 def considered_flags(labelled: Sequence[Labelled]) -> Flags:
     """Which examples a fit tries: all, but for later labels while they are few."""
+    return ~later_flags(labelled) if labels_wanted(labelled) else np.ones(len(labelled), bool)
+
+
+def labels_wanted(labelled: Sequence[Labelled]) -> int:
+    """How many more later labels it takes before a fit tries them."""
     later = later_flags(labelled)
-    return ~later if still_needed(later) and can_do_without(later, labelled) else np.ones(len(labelled), bool)
+    enough = min(ENOUGH, int((~later).sum()) // 2)
+    return max(0, enough - int(later.sum())) if _can_do_without(later, labelled) else 0
 
 
-def can_do_without(later: Flags, labelled: Sequence[Labelled]) -> bool:
+def _can_do_without(later: Flags, labelled: Sequence[Labelled]) -> bool:
     return rarer_count(suspect_flags(labelled)[~later]) >= MIN_TESTED
 
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from detector.judges.quick.inputs import Matrix
 from detector.judges.quick.model import QuickModel
-from detector.records.examples import ExampleSource, Retrieval
+from detector.records.examples import ExampleSource, Labelled, Retrieval
 from detector.records.snapshots import Snapshot
 from detector.records.verdicts import NOTHING_KNOWN, Known, Verdict, verdict_on
 
@@ -14,6 +14,9 @@ _BATCH = 256
 
 
 class FittedLibrary(ExampleSource, Protocol):
+    @property
+    def labelled(self) -> list[Labelled]: ...
+
     def embed(self, snapshots: Sequence[Snapshot]) -> Matrix:
         """The encoder's vectors of their posts."""
         ...

@@ -39,11 +39,6 @@ def later_flags(labelled: Sequence[Labelled]) -> Flags:
     return np.array([cascade.topic == ADDED or sizes[cascade.topic] < enough for cascade in labelled], bool)
 
 
-def still_needed(later: Flags) -> int:
-    """How many more later labels it takes before the model is tried on them."""
-    return max(0, min(ENOUGH, int((~later).sum()) // 2) - int(later.sum()))
-
-
 def kernel(similarities: Matrix) -> Floats:
     return STORY_VARIANCE * np.exp(FADE * (similarities.astype(float) - 1))
 

@@ -15,17 +15,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from detector.cascades.stages import Stage
-from detector.judges.quick.fit import (
-    REVISION,
-    Fitted,
-    can_do_without,
-    considered_flags,
-    fit,
-    rarer_count,
-    suspect_flags,
-)
+from detector.judges.quick.fit import REVISION, Fitted, considered_flags, fit, labels_wanted, rarer_count, suspect_flags
 from detector.judges.quick.inputs import Matrix
-from detector.judges.quick.later import MAX_SHIFTING, later_flags, still_needed
+from detector.judges.quick.later import MAX_SHIFTING
 from detector.judges.quick.neighbours import same_meaning
 from detector.judges.quick.reach import MIN_TESTED, Reach
 from detector.judges.quick.scores import Score, Scorer
@@ -79,9 +71,7 @@ class QuickModel:
 
     @property
     def labels_wanted(self) -> int:
-        """How many more later labels it takes before a fit tries them."""
-        later = later_flags(self._labelled)
-        return still_needed(later) if can_do_without(later, self._labelled) else 0
+        return labels_wanted(self._labelled)
 
     def reach(self, later: bool) -> Reach | None:
         """The test on closed cascades of the later labels, or of the rest. None if the fit tried none."""

@@ -38,13 +38,15 @@ class Fit(NamedTuple):
     loss: float  # On the validation cascades.
 
 
-def require_both_labels(labelled: Sequence[Labelled]) -> None:
+def require_both_labels(labelled: Sequence[Labelled]) -> int:
+    """How many cascades have the rarer label."""
     suspects = sum(cascade.label is Label.SUSPECT for cascade in labelled)
-    if min(suspects, len(labelled) - suspects) < 2:
+    if (rarer := min(suspects, len(labelled) - suspects)) < 2:
         raise TurfwatchError(
             f"training needs 2 or more cascades of each label; there are {suspects} suspect and "
             f"{len(labelled) - suspects} organic"
         )
+    return rarer
 
 
 def draw_folds(examples: Sequence[LabelledGraph], seed: int) -> dict[str, int]:

@@ -7,7 +7,7 @@ text, and is no better than the LLM's scores and the labels that it was trained 
 from collections.abc import Iterator, Mapping, Sequence
 
 from detector.errors import TurfwatchError
-from detector.judges.budget import SPENT
+from detector.judges.budget import fallback_for
 from detector.judges.llm.protocol import Llm
 from detector.judges.virtual_node.graphs import text_graphs
 from detector.judges.virtual_node.knowledge import Knowledge
@@ -66,7 +66,7 @@ class VirtualNode:
             score_source=None if score is None else f"{self.manifest.shape.backbone}-{self.manifest.shape.head}",
             model_reasoning=tree.background or None,
             caveat="; ".join(self._caveats(snapshot, tree)) or None,
-            fallback=tree.failure and ("budget" if tree.failure == SPENT else "llm-failed"),
+            fallback=tree.failure and fallback_for(tree.failure),
             versions=self._versions,
             usage=tree.usage,
         )

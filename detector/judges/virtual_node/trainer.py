@@ -14,14 +14,7 @@ import numpy as np
 
 from detector.errors import TurfwatchError
 from detector.judges.budget import SPENT
-from detector.judges.virtual_node.fit import (
-    FOLDS,
-    Fit,
-    LabelledGraph,
-    draw_folds,
-    fit,
-    require_both_labels,
-)
+from detector.judges.virtual_node.fit import FOLDS, Fit, LabelledGraph, draw_folds, fit, require_both_labels
 from detector.judges.virtual_node.graphs import Backbone, Head, Linking, Shape, text_graphs
 from detector.judges.virtual_node.manifest import Manifest
 from detector.judges.virtual_node.model import Model, digest, pack
@@ -51,7 +44,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Sample(NamedTuple):
-    """A example before the linking rule is chosen."""
+    """An example before the linking rule is chosen."""
 
     example: LabelledGraph
     probabilities: list[float | None]
@@ -75,7 +68,8 @@ def train(
     progress: Progress = _silent,
 ) -> Model:
     """`held_out` costs five more networks, and gives the scores by which this judge can be weighed against others."""
-    require_both_labels(labelled)
+    rarer = require_both_labels(labelled)
+    held_out = held_out and rarer >= 3  # With a cascade held out, a fit still needs two of each label.
     samples = read_samples(labelled, scorer, encoder, progress)
     shape, linking, best = choose(samples, recipe, fitter, progress)
     manifest = Manifest(
@@ -148,15 +142,9 @@ def _cross_validate(
     samples: Sequence[Sample], shape: Shape, linking: Linking, seed: int, fitter: Fitter, progress: Progress
 ) -> dict[str, float]:
     examples = link(samples, linking)
-    if (
-        min(len({example.cascade for example in examples if example.suspect is suspect}) for suspect in (True, False))
-        < 3
-    ):
-        return {}
     folds = draw_folds(examples, seed + 1)  # Not the draw that chose the size and threshold.
-    closed = {
-        example.cascade: example.graph for example in sorted(examples, key=lambda example: len(example.graph.vectors))
-    }
+    by_size = sorted(examples, key=lambda example: len(example.graph.vectors))
+    closed = {example.cascade: example.graph for example in by_size}
     scores: dict[str, float] = {}
     for fold in sorted(set(folds.values())):
         progress("Scoring held-out cascades", fold, FOLDS)
