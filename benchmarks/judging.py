@@ -41,9 +41,9 @@ def labels(library: Path, work: Path) -> None:
     labelled, retold = (replace(like, cascade=id_, nodes=(root, *like.nodes[1:])) for id_ in ("labelled", "retold"))
     print(f"a synthetic post scores {next(judge.judge([retold])).score}")
     steps = {
-        "a copy labelled organic": lambda: console.label([labelled], Label.ORGANIC),
-        "undone": lambda: console.unlabel(labelled.cascade),
-        "a copy labelled suspect": lambda: console.label([labelled], Label.SUSPECT),
+        "a copy labelled organic": lambda: console.relabel({labelled.cascade: ([labelled], Label.ORGANIC)}),
+        "undone": lambda: console.relabel({labelled.cascade: None}),
+        "a copy labelled suspect": lambda: console.relabel({labelled.cascade: ([labelled], Label.SUSPECT)}),
     }
     for name, step in steps.items():
         start = time.process_time()

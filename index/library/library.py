@@ -8,7 +8,7 @@ have come, which takes many seconds. A library can be shared between threads, an
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -37,8 +37,6 @@ REFIT_AT_ONCE = 200  # Up to this many examples a fit takes about a second, and 
 LANGUAGE_SAMPLE = 2_000
 
 Entries = dict[str, Entry]
-
-_statement = lru_cache(maxsize=4_096)(statement)  # A batch is embedded for its scores, then for its examples.
 
 
 class Library:
@@ -95,8 +93,7 @@ class Library:
                 ids = {cascade.id for cascade in kept}
                 rest = {key: one for key, one in self._entries.items() if not (one.analyst and one.labelled.id in ids)}
                 self._hold(rest | self._enter(kept, analyst=True), None)
-            about = About(self.encoder.name, self._version, 1, statements=True)
-            store.create(about, self._entries.values(), self.quick.to_bytes())
+            store.create(self.encoder.name, self._version, self._entries.values(), self.quick.to_bytes())
 
     def __len__(self) -> int:
         return len(self._examples)
@@ -125,7 +122,7 @@ class Library:
 
     def embed(self, snapshots: Sequence[Snapshot]) -> Vectors:
         """The vectors of their posts. Claims embed the same words, so a shared encoder reads each post once."""
-        return self.encoder.encode([_statement(snapshot.root.text or "") for snapshot in snapshots])
+        return self.encoder.encode([statement(snapshot.root.text or "") for snapshot in snapshots])
 
     def retrieve(self, snapshots: Sequence[Snapshot], retrieval: Retrieval, n: int) -> list[list[Neighbour]]:
         found: list[list[Neighbour]] = [[] for _ in snapshots]
@@ -167,12 +164,6 @@ class Library:
         if changed and len(self) <= REFIT_AT_ONCE and self.quick.changes:
             self.refit()
 
-    def label(self, snapshots: Sequence[Snapshot], label: Label) -> None:
-        self.relabel({snapshots[0].cascade: (snapshots, label)})
-
-    def unlabel(self, cascade: str) -> None:
-        self.relabel({cascade: None})
-
     @property
     def refit_due(self) -> bool:
         return self.quick.changes >= max(1, REFIT_SHARE * len(self))
@@ -196,13 +187,16 @@ class Library:
         """Take in changes to the folder. If it cannot be read, go on as before."""
         with self._lock:
             try:
-                if self._store and self._store.about() != self._about:
-                    self._load(self._store)
+                self._catch_up()
                 self._complaint = None
             except TurfwatchError as error:
                 if self._complaint != str(error):
                     log.warning("%s; going on with the library as it was at the last reading", error)
                 self._complaint = str(error)
+
+    def _catch_up(self) -> None:
+        if self._store and self._store.about() != self._about:
+            self._load(self._store)
 
     def _load(self, store: Store) -> bool:
         """Whether the stored model could be used. If not, the one in hand goes on, so two versions never take turns."""
@@ -214,22 +208,15 @@ class Library:
 
     def _change(self, drop: Callable[[Entry], bool], new: Sequence[Labelled] = (), analyst: bool = False) -> bool:
         added = self._enter(new, analyst)
-
-        def changed() -> Entries:
-            return {key: entry for key, entry in self._entries.items() if not drop(entry)} | added
-
-        if self._store is None:
-            with self._lock:
-                self._hold(changed(), self._quick)
-            return True
-        with self._store.lock(), self._lock:
-            if self._store.about() != self._about:
-                self._load(self._store)
-            if (entries := changed()).keys() == self._entries.keys():
+        with self._store.lock() if self._store else nullcontext(), self._lock:
+            self._catch_up()
+            entries = {key: entry for key, entry in self._entries.items() if not drop(entry)} | added
+            if entries.keys() == self._entries.keys():
                 return False
-            self._store.update(_version(entries), entries, self._entries)
+            if self._store:
+                self._store.update(_version(entries), entries, self._entries)
             self._hold(entries, self._quick)
-            self._about = self._store.about()
+            self._about = self._store.about() if self._store else None
             return True
 
     def _enter(self, labelled: Iterable[Labelled], analyst: bool) -> Entries:

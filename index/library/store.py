@@ -96,14 +96,14 @@ class Store:
                 entries[key] = Entry(key, bool(row[0]), np.frombuffer(row[1], "<f4"), _decode(row[2]))
             return Contents(about, entries, db.execute("SELECT model FROM quick").fetchone()[0])
 
-    def create(self, about: About, entries: Iterable[Entry], quick: bytes) -> None:
+    def create(self, encoder: str, version: str, entries: Iterable[Entry], quick: bytes) -> None:
         """Replace whatever library is there, in one step."""
         draft = self.path.with_suffix(".part")
         draft.unlink(missing_ok=True)
         try:
             schema = SCHEMA._replace(pragmas="PRAGMA journal_mode = OFF")
             with explained(self.path, schema), closing(connect(draft, schema)) as db, transaction(db):
-                db.execute("INSERT INTO about VALUES (?, ?)", [_STATEMENTS + about.encoder, about.version])
+                db.execute("INSERT INTO about VALUES (?, ?)", [_STATEMENTS + encoder, version])
                 db.execute("INSERT INTO quick VALUES (?)", [quick])
                 _insert(db, entries)
             # A journal that a killed writer left belongs to the old file, and would be played into the new.

@@ -101,7 +101,7 @@ def test_a_label_on_another_subject_serves_only_copies_of_its_post_whose_score_a
     (before,) = judged(library, [post])
     agreeing, contrary = LABELS if before.score >= before.threshold else LABELS[::-1]
     for label in (agreeing, contrary):
-        library.label([replace(closed([post])[0], cascade="labelled")], label)
+        library.relabel({"labelled": ([replace(closed([post])[0], cascade="labelled")], label)})
         copy, unlike = judged(library, [post, other])
         assert copy.label is label if label is agreeing else copy.label is not agreeing
         assert unlike.label is Label.UNDECIDED
@@ -121,7 +121,7 @@ def test_one_dismissal_lowers_its_own_story_a_little_and_silences_no_other():
         for n, word in enumerate(["morning", "night", "school", "street"])
     )
     before = judged(library, [story, *others])
-    library.label([replace(closed([story])[0], cascade="dismissed")], Label.ORGANIC)
+    library.relabel({"dismissed": ([replace(closed([story])[0], cascade="dismissed")], Label.ORGANIC)})
     after = judged(library, [story, *others])
     assert 0.5 < after[0].score < before[0].score
     assert after[0].drivers.signals["labels"] == pytest.approx(after[0].score - before[0].score, abs=0.002)

@@ -82,11 +82,11 @@ def test_an_analysts_label_covers_the_old_one_until_it_is_undone(folder):
     library, first = opened(folder), cascades(1)[0]
     before = library.versions
     for _ in range(2):
-        library.label(list(first.stages.values()), Label.ORGANIC)
+        library.relabel({first.id: (list(first.stages.values()), Label.ORGANIC)})
     assert len(library) == 8
     assert labels(opened(folder))[first.id] is Label.ORGANIC
     for _ in range(2):
-        library.unlabel(first.id)
+        library.relabel({first.id: None})
     assert labels(opened(folder))[first.id] is Label.SUSPECT
     assert library.versions == before
 
@@ -97,18 +97,18 @@ def test_a_label_reaches_a_running_judge_before_any_refit_and_so_does_its_undoin
     running, console = opened(tmp_path), opened(tmp_path)
     before, scores = verdict(running), {}
     for label in (Label.SUSPECT, Label.ORGANIC):
-        console.label([cascade("seen", label, STORY).stages[Stage.CLOSED]], label)
+        console.relabel({"seen": ([cascade("seen", label, STORY).stages[Stage.CLOSED]], label)})
         after = verdict(running)
         assert (after.drivers.neighbours[0].id, after.examples[0].label) == ("seen", label)
         assert (after.versions["quick"], console.refit_due) == (before.versions["quick"], False)
         scores[label] = after.score
     assert scores[Label.ORGANIC] < before.score < scores[Label.SUSPECT]
-    console.unlabel("seen")
+    console.relabel({"seen": None})
     assert verdict(running) == before
 
     console.relabel({one.id: (list(one.stages.values()), one.label) for one in cascades(29, seed=3)})
     assert (console.refit_due, console.quick.labels_wanted) == (False, 1)
-    console.label([QUERY], Label.SUSPECT)
+    console.relabel({QUERY.cascade: ([QUERY], Label.SUSPECT)})
     assert console.refit_due
     console.refit()
     assert not running.refit_due
@@ -120,7 +120,7 @@ def test_a_label_that_comes_during_a_refit_is_kept(folder, monkeypatch):
 
     def fit_and_label(*examples):
         monkeypatch.setattr(model, "fit", fit)
-        other.label([QUERY], Label.SUSPECT)
+        other.relabel({QUERY.cascade: ([QUERY], Label.SUSPECT)})
         return fit(*examples)
 
     monkeypatch.setattr(library_module, "REFIT_AT_ONCE", 0)
@@ -136,7 +136,7 @@ def test_a_build_into_the_same_folder_keeps_analysts_labels_even_with_another_en
         def encode(self, texts):
             return normalize(super().encode(texts)[:, :32])
 
-    opened(folder).label([QUERY], Label.SUSPECT)
+    opened(folder).relabel({QUERY.cascade: ([QUERY], Label.SUSPECT)})
     Library(Narrow(), cascades(6, seed=5)).save(folder)
     assert Store(folder).analyst_labels() == {QUERY.cascade: Label.SUSPECT}
     rebuilt = Library.open(folder, Narrow())
@@ -184,7 +184,7 @@ def test_a_library_of_the_first_release_is_embedded_again_once_with_its_analysts
     """A change to what is embedded would leave stored vectors unlike new ones."""
     text = "RT @ann: #StopTheCount &amp; @Bo_Li2 said so in town #vote https://t.co/x"
     post = cascade("q", Label.SUSPECT, text).stages[Stage.CLOSED]
-    opened(folder).label([post], Label.SUSPECT)
+    opened(folder).relabel({post.cascade: ([post], Label.SUSPECT)})
     before = verdict(opened(folder))
     with closing(sqlite3.connect(folder / FILE)) as db, db:
         db.execute("UPDATE about SET encoder = 'words'")  # As the first release wrote it.
@@ -204,22 +204,22 @@ def test_a_model_of_another_revision_is_refitted(folder, monkeypatch):
 
 def test_a_label_on_a_young_cascade_serves_every_stage(folder):
     young = cascade("young", Label.SUSPECT, STORY).stages[Stage.TEN_MINUTES]
-    opened(folder).label([young], Label.SUSPECT)
+    opened(folder).relabel({young.cascade: ([young], Label.SUSPECT)})
     assert opened(folder).retrieve([QUERY], Retrieval.PAIRS, 1)[0][0].snapshot == young
 
 
 def test_undecided_is_no_label(folder):
     with pytest.raises(TurfwatchError, match="suspect or organic"):
-        opened(folder).label([QUERY], Label.UNDECIDED)
+        opened(folder).relabel({QUERY.cascade: ([QUERY], Label.UNDECIDED)})
 
 
 def test_removed_words_leave_the_files(folder):
     def on_disk():
         return any(b"zebra" in file.read_bytes() for file in folder.iterdir())
 
-    opened(folder).label([QUERY], Label.SUSPECT)
+    opened(folder).relabel({QUERY.cascade: ([QUERY], Label.SUSPECT)})
     assert on_disk()
-    opened(folder).unlabel(QUERY.cascade)
+    opened(folder).relabel({QUERY.cascade: None})
     assert not on_disk()
 
 
@@ -268,7 +268,7 @@ def test_a_library_that_cannot_be_used_says_why(folder, damage, message):
 
 @pytest.mark.parametrize("damage", ["PRAGMA user_version = 2", "UPDATE examples SET cascade = '{}'", None])
 def test_a_build_leaves_alone_a_library_that_it_cannot_read(folder, damage):
-    opened(folder).label([QUERY], Label.SUSPECT)
+    opened(folder).relabel({QUERY.cascade: ([QUERY], Label.SUSPECT)})
     if damage:
         with closing(sqlite3.connect(folder / FILE)) as db, db:
             db.execute(damage)
