@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,20 +12,19 @@ from detector.judges.budget import Budget, BudgetedLlm
 from detector.judges.fused.judge import Fused
 from detector.judges.llm.protocol import Llm
 from detector.judges.prompts import Graph
+from detector.judges.virtual_node.graphs import Backbone
 from detector.records.examples import Retrieval
 from detector.records.verdicts import Judge
 from index.encoder import VECTOR_CACHE
+from index.library.knowledge import KnowledgeBase, open_knowledge
 from index.library.library import Library
 from turfwatch.settings.evaluation import EvaluationSettings
 from turfwatch.settings.judges import JudgingSettings
 from turfwatch.settings.llm import LlmSettings
 from turfwatch.settings.virtual_node import VirtualNodeSettings
 
-if TYPE_CHECKING:
-    from index.library.knowledge import KnowledgeBase
-
 QUICK = "quick"
-BASELINES = ("gat", "gcn", "sage", "graphconv")
+BASELINES = tuple(map(str, Backbone))
 RETRIEVALS: dict[str, dict[str, Any]] = {
     "zero-shot": {"examples": 0},
     "random-examples": {"retrieval": Retrieval.RANDOM},
@@ -95,16 +94,13 @@ class Methods:
 
     def _baseline(self, name: str, library: Library) -> Judge:
         from detector.judges.gnn_baselines import GnnBaseline
-        from detector.judges.virtual_node.graphs import Backbone
 
         most_worded = self._training.max_subchains
         return GnnBaseline(Backbone(name), library.labelled, library.encoder, self._seed, most_worded)
 
     @cached_property
-    def _knowledge(self) -> "KnowledgeBase":
-        from index.library.knowledge import open_knowledge
-
-        return open_knowledge(VECTOR_CACHE.parent, None)
+    def _knowledge(self) -> KnowledgeBase:
+        return open_knowledge(VECTOR_CACHE.parent)
 
     def _virtual_node(self, library: Library) -> Judge:
         from turfwatch.assembly.virtual_node import fit_virtual_node

@@ -1,7 +1,7 @@
 """Ways to part labelled cascades into those a judge may learn from and those it is tested on."""
 
 import random
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -72,11 +72,7 @@ def make_folds(cascades: Sequence[Labelled], split: Split, seed: int = 0) -> lis
 
 
 def _latest(cascades: Sequence[Labelled]) -> list[str]:
-    totals = Counter(cascade.topic for cascade in cascades)
-    seen: Counter[str | None] = Counter()
-    latest = []
+    by_topic = defaultdict(list)
     for cascade in sorted(cascades, key=lambda cascade: cascade.stages[Stage.CLOSED].started):
-        if seen[cascade.topic] >= int(totals[cascade.topic] * KNOWN_SHARE):
-            latest.append(cascade.id)
-        seen[cascade.topic] += 1
-    return latest
+        by_topic[cascade.topic].append(cascade.id)
+    return [id_ for ids in by_topic.values() for id_ in ids[int(len(ids) * KNOWN_SHARE) :]]

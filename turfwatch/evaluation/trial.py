@@ -61,26 +61,21 @@ def run_trial(
 ) -> tuple[list[Result], list[str]]:
     """The results, and a warning for each method that left cascades undecided or fell back."""
     share = min(1, sample / sum(len(fold.test) for fold in folds)) if sample else 1
-    tests = {(fold.name, False): fold.test for fold in folds}
-    tests |= {(fold.name, True): _sampled(fold.test, share) for fold in folds}
+    whole = {fold.name: fold.test for fold in folds}
+    sampled = {fold.name: _sampled(fold.test, share) for fold in folds}
+    tests = {method.name: sampled if method.calls_llm else whole for method in methods}
     verdicts: dict[tuple[str, Stage], dict[str, Verdict]] = defaultdict(dict)
     for fold in folds:
         library = Library(encoder, fold.train)
-        for method in methods:
-            judge = WithinCoverage(method.fit(library), library)
-            total = len(stages) * sum(len(tests[f.name, method.calls_llm]) for f in folds)
+        for name, _, fit in methods:
+            judge = WithinCoverage(fit(library), library)
+            total = len(stages) * sum(map(len, tests[name].values()))
             for stage in stages:
-                for verdict in judge.judge([cascade.stages[stage] for cascade in tests[fold.name, method.calls_llm]]):
+                for verdict in judge.judge([cascade.stages[stage] for cascade in tests[name][fold.name]]):
                     # Only the outcome is needed, and examples would be most of the memory.
-                    verdicts[method.name, stage][verdict.cascade] = msgspec.structs.replace(
-                        verdict, examples=(), drivers=None
-                    )
-                    progress(method.name, sum(len(verdicts[method.name, s]) for s in stages), total)
-    results = [
-        _result(method.name, stage, {fold.name: tests[fold.name, method.calls_llm] for fold in folds}, verdicts)
-        for stage in stages
-        for method in methods
-    ]
+                    verdicts[name, stage][verdict.cascade] = msgspec.structs.replace(verdict, examples=(), drivers=None)
+                    progress(name, sum(len(verdicts[name, s]) for s in stages), total)
+    results = [_result(method.name, stage, tests[method.name], verdicts) for stage in stages for method in methods]
     warnings = []
     for method in methods:
         given = [verdict for stage in stages for verdict in verdicts[method.name, stage].values()]
