@@ -91,6 +91,9 @@ class Rejected(msgspec.Struct, frozen=True, kw_only=True):
     reason: str
     raw: str
 
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}: {self.reason}"
+
     @classmethod
     def of(cls, file: str, line: int, reason: str, raw: bytes = b"") -> Self:
         """No deletion can find a record that was not read, so its words are not kept: only its shape is.

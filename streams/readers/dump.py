@@ -108,7 +108,7 @@ def open_dump(
         dump = Dump(staging, intake)
         if not dump.count and (bad := intake.first_rejected):
             gave_up = f". A file was given up after {MAX_OPENING_REJECTS:,} bad records" * intake.gave_up_on_rejects
-            raise TurfwatchError(f"nothing could be read: {bad.file}, line {bad.line}: {bad.reason}{gave_up}")
+            raise TurfwatchError(f"nothing could be read: {bad}{gave_up}")
         if not dump.count and not intake.accepted:
             raise TurfwatchError(f"nothing could be read: there are no records in {', '.join(map(str, given))}")
     except BaseException:

@@ -3,16 +3,11 @@
 import html
 import json
 import re
-import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from python_calamine import CalamineError, CalamineWorkbook
 
 from detector.records.base import utc
 from detector.records.events import BadEvent, Rejected
@@ -20,7 +15,7 @@ from index.factchecks.store import Check
 from streams.readers.containers.delimited import DELIMITERS, delimited_rows, opening_lines, split_line
 from streams.readers.containers.json_records import is_json, json_records
 from streams.readers.containers.sources import Source, Unreadable, decoded, is_workbook, walk
-from streams.readers.containers.workbooks import check_size, sheet_rows
+from streams.readers.containers.workbooks import open_workbook, sheet_rows
 from streams.readers.options import ReadOptions
 from streams.readers.tables.column_names import bare_name
 from streams.readers.tables.table import MAX_TITLE_LINES, RawRow
@@ -150,14 +145,8 @@ def _delimited(source: Source, options: ReadOptions) -> Iterator[Found]:
 
 
 def _workbook(source: Source, options: ReadOptions) -> Iterator[Found]:
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(source.chunks)
-        try:
-            check_size(copy)
-            workbook = CalamineWorkbook.from_filelike(copy)
-            sheets = [list(sheet_rows(s)) for s in map(workbook.get_sheet_by_name, workbook.sheet_names) if s.start]
-        except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
-            raise Unreadable(f"the workbook is damaged or locked ({error})") from None
+    with open_workbook(source) as workbook:
+        sheets = [list(sheet_rows(s)) for s in map(workbook.get_sheet_by_name, workbook.sheet_names) if s.start]
     tables = [rows[at:] for rows in sheets for at, row in enumerate(rows[:MAX_TITLE_LINES]) if _is_header(row.cells)]
     if not tables:
         raise Unreadable(_NO_HEADER)

@@ -82,7 +82,7 @@ def add_checks(
     added = Added()
     checks = _gather(paths, wanted, options, added, progress)
     if not checks and not added.filtered:
-        faults = added.unread or [f"{bad.file}, line {bad.line}: {bad.reason}" for bad in added.rejected[:1]]
+        faults = added.unread or [str(bad) for bad in added.rejected[:1]]
         raise TurfwatchError("found no fact checks" + (f": {faults[0]}" if faults else ""))
     with closing(CheckStore(folder, create=True)) as store:
         (folder / REJECTED_FILE).unlink(missing_ok=True)

@@ -43,7 +43,7 @@ def read_examples(
 
     def note(rejected: Rejected) -> None:
         if len(notes) < SHOWN_REJECTS:
-            notes.append(f"{rejected.file}, line {rejected.line}: {rejected.reason}")
+            notes.append(str(rejected))
 
     barred: set[str] = set()
     if without:

@@ -38,7 +38,7 @@ def command(
     with dump:
         write_json_lines(map(encode_event, dump.distinct_events()))
     for rejected in shown:
-        err.print(plain(f"{rejected.file}, line {rejected.line}: {rejected.reason}"))
+        err.print(plain(str(rejected)))
     for note in dump.notes:
         err.print(plain(note))
     more = f" (the first {len(shown)} are above)" if dump.rejected > len(shown) else ""

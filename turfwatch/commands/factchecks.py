@@ -115,7 +115,7 @@ def _describe(added: "Added", folder: Path) -> None:
     rest = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
     out.print(plain(f"{added.new:,} fact checks added{rest}. {folder} holds {added.total:,}."))
     for bad in added.rejected[:SHOWN_FAULTS]:
-        err.print(plain(f"Set aside: {bad.file}, line {bad.line}: {bad.reason}"))
+        err.print(plain(f"Set aside: {bad}"))
     if added.undated:
         err.print(plain(f"{len(added.undated):,} were kept without their date. The first: {added.undated[0]}"))
     if added.unread:

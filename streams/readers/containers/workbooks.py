@@ -35,10 +35,14 @@ def open_workbook(source: Source) -> Iterator[CalamineWorkbook]:
     with tempfile.TemporaryFile() as copy:
         copy.writelines(source.chunks)
         try:
-            check_size(copy)
-            yield CalamineWorkbook.from_filelike(copy)
-        except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+            _check_size(copy)
+            workbook = CalamineWorkbook.from_filelike(copy)
+        except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
             raise Unreadable(f"the workbook is damaged or locked ({error})") from None
+        try:
+            yield workbook
+        except CalamineError as error:
+            raise Unreadable(f"the workbook is damaged ({error})") from None
 
 
 def read_workbook(source: Source, intake: Intake, options: ReadOptions) -> None:
@@ -52,7 +56,7 @@ def read_workbook(source: Source, intake: Intake, options: ReadOptions) -> None:
                 intake.give_up(source, str(error))
 
 
-def check_size(file: IO[bytes]) -> None:
+def _check_size(file: IO[bytes]) -> None:
     """calamine holds a sheet as one rectangle, so a stray cell far away could take all memory."""
     size = file.seek(0, io.SEEK_END)
     if zipfile.is_zipfile(file):
