@@ -21,7 +21,7 @@ from detector.claims.manner import FACT_CHECKER, Logistic, weights
 from detector.claims.models import Models
 from detector.claims.records import DISPUTES, Stance
 from detector.claims.spaces import Space, Vector
-from detector.claims.words import assertion, plain_stems, stems, terms, words
+from detector.claims.words import accounts_spoken_of, assertion, plain_stems, stems, terms, words
 
 ASSERTS = 0.5
 REPEATED_TERMS = 4
@@ -73,7 +73,9 @@ def judge(post: Reading, claim: Reading, models: Models, ask_llm: bool) -> Judge
 
 def decide(post: Reading, claim: Reading, models: Models, asserts: Logistic, denies: Logistic) -> Judgement:
     with_model, alone = _has_the_words(post, claim)
-    if not (_has_more_than_names(post, claim) and (with_model or post.disputes >= MAY_DENY)):
+    if _is_about_others(post, claim) or not (
+        _has_more_than_names(post, claim) and (with_model or post.disputes >= MAY_DENY)
+    ):
         return Judgement(Stance.RELATED, 0)
     found = signals(post, claim, models)
     if (denial := denies.probability(found)) >= DISPUTES:
@@ -126,6 +128,12 @@ def _has_more_than_names(post: Reading, claim: Reading) -> bool:
     """The models find any post on Ann Lee near a vague title such as "This sounds like Ann Lee", and entailed by it."""
     plain = plain_stems(claim.written)
     return len(plain & stems(post.context)) >= max(min(2, len(plain)), PLAIN_SHARE * len(plain))
+
+
+def _is_about_others(post: Reading, claim: Reading) -> bool:
+    """The models find "no votes for @ann at my table" entailed by "no votes for @bo at my table"."""
+    pairs = (post.written, claim.written), (claim.written, post.written)
+    return all(any(name not in other.lower() for name in accounts_spoken_of(one)) for one, other in pairs)
 
 
 def _translates(post: Reading, claim: Reading) -> bool:

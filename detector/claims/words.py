@@ -53,6 +53,7 @@ _FILLERS = frozenset().union(
 _LINK = re.compile(r"https?://\S+|pic(?<!\wpic)\.twitter\.com/\S+")  # A leading \b would make the search slow.
 _ADDRESSEES = re.compile(r"^(?:RT )?\.?(?:@[\w.-]+:? ?)+")
 _NAME = re.compile(r"[#@](\w+)")
+_CREDIT = re.compile(r"\bv[ií]a @\w+", re.IGNORECASE)
 _JOINT = regex.compile(r"(?<=\p{Ll})(?=[\p{Lu}\d])|(?<=\p{Lu})(?=\p{Lu}\p{Ll})|_")
 # Chinese, Japanese and Thai have no spaces, so each character is a word. Indic vowel signs are not in \w.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
@@ -142,6 +143,14 @@ def stems(text: str) -> set[str]:
 def untagged(text: str) -> str:
     """Its `statement` without any hashtag or mention."""
     return statement(_NAME.sub(" ", text))
+
+
+def accounts_spoken_of(text: str) -> set[str]:
+    """In lower case. Not those that it is addressed to, credits with "via", or closes with."""
+    pieces = _CREDIT.sub(" ", _ADDRESSEES.sub("", " ".join(_LINK.sub(" ", text).split()))).split()
+    while pieces and pieces[-1].startswith(("@", "#")):
+        pieces.pop()
+    return {name[0].lower() for piece in pieces if piece.startswith("@") and (name := _NAME.match(piece))}
 
 
 def plain_stems(text: str) -> set[str]:

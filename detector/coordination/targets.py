@@ -118,10 +118,10 @@ class Targets(TableOperator):
             bare = replace(action, words=None) if action.words else action
             target = targets.get(name)
             if target is None or target.heard < oldest or (target.alone and target.alone.account == action.account):
-                targets.recent.put(name, Target(tick, bare))
+                targets.put(name, Target(tick, bare))
                 continue
             if target.alone or tick > target.heard + DAY:
-                targets.recent.put(name, Target(tick, None))
+                targets.put(name, Target(tick, None))
                 if target.alone:
                     passed.append(target.alone)
                 if signal in ("repost", "reply"):
@@ -137,7 +137,7 @@ class Targets(TableOperator):
         known = self._post(action.id)
         if known and known.action:
             return
-        self._posts.recent.put(action.id, KnownPost(tick, action, known is not None))
+        self._posts.put(action.id, KnownPost(tick, action, known is not None))
         # The words of a text go on in case it is a copy, which only the next stage can tell.
         if action.sketch or self._is_shared(action.id):
             passed.append(action)
@@ -181,12 +181,11 @@ class Targets(TableOperator):
         if first is None or (row and tick > row.heard + DAY):
             first = first or action.sketch
             others = [sketch for sketch in known if sketch != first]
-            self._texts.recent.put(action.key, Variants(tick, [first, *others[: MAX_VARIANTS - 1]]))
+            self._texts.put(action.key, Variants(tick, [first, *others[: MAX_VARIANTS - 1]]))
         return replace(action, key=stable_id(first)[:16], sketch=(), length=len(action.sketch))
 
     def _sweep(self, tick: float) -> None:
         """It drops only what a look-up would ignore, so it does not matter when it runs."""
         self._swept = tick
-        for table in (self._posts.recent, self._targets.recent, self._texts.recent):
-            while table.rows and table.rows[key := next(iter(table.rows))].heard < self._oldest:
-                table.pop(key)
+        for table in self._all:
+            table.drop_oldest(lambda row: row.heard < self._oldest)

@@ -3,7 +3,7 @@
 Time moves in ticks. A tick is named by its end, takes the actions before that, and closes a grace period later. An
 action that comes after its tick has closed joins the next one.
 
-A save moves the actions out of memory, into pages. So a backlog waits on disk.
+At a save, or when they are many, the actions move out of memory into pages. So a backlog waits on disk.
 """
 
 import heapq
@@ -61,6 +61,7 @@ class Ticks:
         self.count = 0
         self._order: list[float] = []
         self._actions: dict[float, list[Action]] = {}  # Those in memory.
+        self._in_memory, self._most_in_memory = 0, tables.cache_items // 4
         self._with_words: dict[str, set[float]] = {}  # By post: the ticks whose actions in memory hold its words.
         self._rows = tables.rows_for(self, "ticks")
         self._written: set[str] = set()  # The pages that have not been recalled to memory.
@@ -69,7 +70,7 @@ class Ticks:
         self._last_page, self._saved_closed = 0, -math.inf
 
     def __len__(self) -> int:
-        return sum(map(len, list(self._actions.values())))
+        return self._in_memory
 
     def add(self, tick: float, action: Action) -> None:
         if tick <= self.closed:
@@ -81,6 +82,8 @@ class Ticks:
         self.count += 1
         if self.count > MAX_WAITING and len(self._order) > 1:
             self._drop_furthest()
+        if self._in_memory > self._most_in_memory:
+            self.save()
 
     def take(self, tick: float) -> list[Action]:
         """Close a tick that is no later than `first`, and give its actions in their one order."""
@@ -109,7 +112,7 @@ class Ticks:
 
     def save(self) -> None:
         waiting = [(tick, action) for tick in sorted(self._actions) for action in self._actions[tick]]
-        self._actions, self._with_words, pages = {}, {}, []
+        self._actions, self._with_words, self._in_memory, pages = {}, {}, 0, []
         for start in range(0, len(waiting), PAGE_ACTIONS):
             self._last_page += 1
             self._index(page := str(self._last_page), some := waiting[start : start + PAGE_ACTIONS])
@@ -130,6 +133,7 @@ class Ticks:
 
     def _hold(self, tick: float, action: Action) -> None:
         self._actions.setdefault(tick, []).append(action)
+        self._in_memory += 1
         if action.words:
             self._with_words.setdefault(action.key, set()).add(tick)
 
@@ -162,6 +166,7 @@ class Ticks:
             self._recall(page)
         actions = self._actions.pop(tick)
         self.count -= len(actions)
+        self._in_memory -= len(actions)
         for post in {action.key for action in actions if action.words}:
             self._with_words[post].remove(tick)
             if not self._with_words[post]:

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from detector.flow.table import released_rows
 from detector.flow.tables import Tables
 
 GENERATIONS = 4
@@ -58,8 +59,8 @@ class Stored(Generic[V]):
         self._rows.write([(key, row[0], msgspec.msgpack.encode(row)) for key, row in rows.items() if row])
 
     def take_over(self, segment: bytes) -> None:
-        for key, value in msgspec.msgpack.decode(segment).items():
-            self.pop(key) if value is None else self.put(key, msgspec.convert(value, self._value_type))
+        for key, value in released_rows(segment, self._value_type):
+            self.pop(key) if value is None else self.put(key, value)
 
 
 class BulkTable:

@@ -7,7 +7,7 @@ what has changed, and no earlier value of a row outlasts it, with whatever delet
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -39,7 +39,7 @@ class Table(Generic[V]):
         self._page_of: dict[str, _Page] = {}  # The rows that have no page yet are the last of `rows`.
         self._outdated: set[_Page] = set()
         self._last_page = 0
-        self._decode: Callable[[bytes], Any] = msgspec.msgpack.Decoder(dict[str, value_type | None]).decode
+        self._value_type = value_type
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,8 +63,9 @@ class Table(Generic[V]):
         return self.rows.pop(key, None)
 
     def load(self) -> None:
+        decode = msgspec.msgpack.Decoder(dict[str, self._value_type]).decode  # type: ignore[name-defined]
         for number, key in self._pages.between(0, math.inf):
-            rows, self._last_page = self._decode(self._pages.get(key) or b""), int(number)
+            rows, self._last_page = decode(self._pages.get(key) or b""), int(number)
             self.rows.update(rows)
             self._page_of.update(dict.fromkeys(rows, _Page(self._last_page, list(rows))))
 
@@ -78,7 +79,7 @@ class Table(Generic[V]):
         self._pages.write(row for at in range(0, len(new), PAGE_ROWS) for row in self._paged(new[at : at + PAGE_ROWS]))
 
     def take_over(self, segment: bytes) -> None:
-        for key, value in self._decode(segment).items():
+        for key, value in released_rows(segment, self._value_type):
             self.pop(key) if value is None else self.put(key, value)
 
     def _paged(self, keys: list[str]) -> Iterator[Row]:
@@ -93,6 +94,13 @@ class Table(Generic[V]):
 
     def _packed(self, keys: list[str]) -> bytes:
         return _encode(dict(zip(keys, map(self.get, keys), strict=True)))
+
+
+def released_rows(segment: bytes, value_type: Any) -> Iterator[tuple[str, Any]]:
+    """The rows that a table of 0.2.0 had put, with None for those that it had popped."""
+    decode = msgspec.msgpack.Decoder(value_type).decode
+    for key, packed in msgspec.msgpack.decode(segment, type=dict[str, msgspec.Raw]).items():
+        yield key, None if bytes(packed) == _encode(None) else decode(bytes(packed))
 
 
 class TableOperator(Operator):

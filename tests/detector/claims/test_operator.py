@@ -146,6 +146,24 @@ class Blurred(TermEncoder):
         return super().encode(["выборы"] * len(texts))
 
 
+@pytest.mark.parametrize(
+    ("title", "said", "asserts"),
+    [
+        ("Clerks burned votes for @ann at table four", "The clerks burned votes for @bo at table four", False),
+        ("Clerks burned votes for @ann at table four", "Look, @bo: clerks burned votes for @Ann at table four", True),
+        (
+            "Clerks burned votes at table four via @ann today",
+            "@cy The clerks burned votes at table four today @bo",
+            True,
+        ),
+    ],
+)
+def test_the_same_words_about_another_account_are_another_claim(title, said, asserts):
+    events = [post("a", title), post("b", said, 9)]
+    at = placed(run(events, encoders=dict.fromkeys(Space, Blurred()), entailment=Credulous()))
+    assert ((at["b"].claim, at["b"].stance) == (at["a"].claim, "asserts")) == asserts
+
+
 @pytest.mark.parametrize("names", ["Ann Lee and Bo Marsh", "@AnnLee and @BoMarsh", "#AnnLee and #BoMarsh"])
 def test_a_post_that_only_names_the_same_people_asserts_nothing(names):
     events = [post("a", f"Look, {names} burned the postal ballots"), post("other", f"I met {names} at the fair", 9)]
