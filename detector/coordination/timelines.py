@@ -18,7 +18,7 @@ MAX_LOOK_BACK = 200  # For an act that repeats another.
 PAGE_ACTS = 64  # Page n holds the acts whose serials, divided by this, give n.
 
 TargetKey = tuple[str, str]  # A signal and a target.
-time_of, _serial_of = attrgetter("time"), attrgetter("serial")
+time_of = attrgetter("time")
 
 
 class Row(msgspec.Struct, gc=False, eq=False, array_like=True, omit_defaults=True):
@@ -92,6 +92,8 @@ class Timelines:
         self._pages = tables.rows_for(self, "acts")
         self._saved = 0  # `_next` at the last save.
         self._outdated: set[int] = set()  # Pages.
+        self._released: dict[int, Row] = {}  # By serial, while the state of 0.2.0 is taken over.
+        self._released_from = 0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -170,15 +172,14 @@ class Timelines:
         return gone
 
     def load(self) -> None:
-        """`reindex` must follow."""
         self._next, self.shortest = msgspec.json.decode(self._pages.get("notes") or b"[0, null]")
         self._saved = self._next
         for _, key in self._pages.between(0, math.inf):
-            self.rows += _unpack(self._pages.get(key) or b"")
+            self._index_all(_unpack(self._pages.get(key) or b""))
 
     def save(self) -> None:
         if self._saved < self._next:
-            self._outdated.update(range(self._saved // PAGE_ACTS, (self._next - 1) // PAGE_ACTS + 1))
+            self._outdated.update(range(max(self._saved, self._first) // PAGE_ACTS, (self._next - 1) // PAGE_ACTS + 1))
         if not self._outdated:
             return
         outdated, self._outdated, self._saved = sorted(self._outdated), set(), self._next
@@ -187,17 +188,16 @@ class Timelines:
         self._pages.write([("notes", None, msgspec.json.encode([self._next, self.shortest]))])
 
     def take_over(self, segment: bytes) -> None:
-        """A row that came again had been put in a push, or taken out of one."""
+        """A row that came again had been put in a push, or taken out of one. `reindex` must follow."""
         saved = msgspec.msgpack.decode(segment, type=Segment)
-        del self.rows[: bisect_left(self.rows, saved.first, key=_serial_of)]
-        for row in saved.rows:
-            if row.serial >= saved.first:
-                place = bisect_left(self.rows, row.serial, key=_serial_of)
-                self.rows[place : place + 1] = [row]
-        self._next, self.shortest = saved.next, saved.shortest
+        self._released.update((row.serial, row) for row in saved.rows)
+        self._released_from, self._next, self.shortest = saved.first, saved.next, saved.shortest
 
     def reindex(self) -> None:
-        rows, self.rows = self.rows, []
+        released, self._released = self._released, {}
+        self._index_all(released[serial] for serial in sorted(released) if serial >= self._released_from)
+
+    def _index_all(self, rows: Iterable[Row]) -> None:
         for row in rows:
             self._index(row, self.by_target.get(row.key), self.by_account.get(row.account))
 

@@ -50,6 +50,7 @@ def command(
 
     cluster, flow = kafka.cluster(), FlowSettings(growth, judging, llm, coordination, claims)
     gc.set_threshold(50_000)  # A fetch is thousands of short-lived records, none in a cycle.
+    sys.setswitchinterval(0.001)  # While one job works, another's save must get its turns to talk to the broker.
     status = 1
     try:
         if role is Role.INGEST:
