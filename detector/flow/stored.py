@@ -9,6 +9,7 @@ from detector.flow.table import released_rows
 from detector.flow.tables import Tables
 
 GENERATIONS = 4
+MOST_UNWRITTEN = 1_000  # A row takes long to write into a large table, and a save has to write these.
 
 V = TypeVar("V")
 
@@ -19,7 +20,7 @@ class Stored(Generic[V]):
     def __init__(self, tables: Tables, name: str, value_type: Any, keep_seconds: float) -> None:
         self.now = -math.inf
         self._rows, self._keep_seconds = tables.rows_for(self, name), keep_seconds
-        self._value_type, self._batch = value_type, tables.cache_items // 4 + 1
+        self._value_type, self._batch = value_type, min(tables.cache_items, MOST_UNWRITTEN) + 1
         self._unwritten: dict[str, tuple[float, V] | None] = {}  # With the time that it was put.
         self._decode = msgspec.msgpack.Decoder(tuple[float, value_type]).decode
 
