@@ -5,6 +5,7 @@ from typing import Self
 import msgspec
 
 from detector.coordination.actions import Action
+from detector.coordination.timelines import shared_tags
 from detector.flow.table import Table
 
 
@@ -16,7 +17,9 @@ class SharedPost(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
     @classmethod
     def of(cls, action: Action) -> Self:
-        return cls(action.time, action.source, action.tags, action.words.encode() if action.words else None)
+        return cls(
+            action.time, action.source, shared_tags(action.tags), action.words.encode() if action.words else None
+        )
 
 
 SharedPosts = Table[SharedPost]  # By id.

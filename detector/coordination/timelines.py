@@ -67,6 +67,14 @@ class Timeline(msgspec.Struct, gc=False, eq=False):
         self.times.insert(place, row.time)
         self.accounts.insert(place, row.account)
 
+    def trim(self, first: int, until: float) -> bool:
+        """Drop the rows before the serial `first`, of which none is later than `until`. Says if any is left."""
+        end = bisect_right(self.times, until)
+        self.rows[:end] = kept = [row for row in self.rows[:end] if row.serial >= first]
+        self.times[:end] = [row.time for row in kept]
+        self.accounts[:end] = [row.account for row in kept]
+        return bool(self.rows)
+
 
 class Segment(msgspec.Struct):
     """As 0.2.0 saved them."""
@@ -156,17 +164,18 @@ class Timelines:
         self._outdated.update(row.serial // PAGE_ACTS for row in gone)
         if gone and gone[-1].time >= oldest:
             self.shortest = min(max(self.latest - gone[-1].time, 0), self.shortest or math.inf)
-        first = self._first
+        # Only the rows up to this time are read, however long an account's or a hashtag's history.
+        first, until = self._first, max(map(time_of, gone), default=0)
         for account in {row.account for row in gone}:
-            if kept := [row for row in self.by_account[account] if row.serial >= first]:
-                self.by_account[account] = kept
-            else:
+            end = bisect_right(own := self.by_account[account], until, key=time_of)
+            own[:end] = [row for row in own[:end] if row.serial >= first]
+            if not own:
                 del self.by_account[account]
         for key in {row.key for row in gone}:
-            if not _trim(self.by_target[key], first):
+            if not self.by_target[key].trim(first, until):
                 del self.by_target[key]
         for tag in {tag for row in gone if row.key[0] == "text" for tag in row.tags}:
-            if not _trim(self.pasted[tag], first):
+            if not self.pasted[tag].trim(first, until):
                 del self.pasted[tag]
         self.by_hour -= Counter(row.time // HOUR for row in gone)
         return gone
@@ -211,7 +220,7 @@ class Timelines:
 
     def _index(self, row: Row, timeline: Timeline | None, own: list[Row] | None) -> None:
         """Rows share one copy of whatever they have in common."""
-        row.tags = row.tags and _shared(row.tags)
+        row.tags = row.tags and shared_tags(row.tags)
         if timeline:
             row.key = timeline.key
         if own:
@@ -239,7 +248,8 @@ class Timelines:
 
 
 @lru_cache(maxsize=16_384)
-def _shared(tags: tuple[str, ...]) -> tuple[str, ...]:
+def shared_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy for all that bear these tags."""
     return tags
 
 
@@ -257,10 +267,3 @@ def _repeats(own: list[Row], key: TargetKey, action: Action) -> bool:
         if row.key is key or (row.id == action.id and row.key[0] == key[0] == "text"):
             return True
     return False
-
-
-def _trim(timeline: Timeline, first: int) -> bool:
-    timeline.rows = [row for row in timeline.rows if row.serial >= first]
-    timeline.times = [row.time for row in timeline.rows]
-    timeline.accounts = [row.account for row in timeline.rows]
-    return bool(timeline.rows)
