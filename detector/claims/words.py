@@ -75,7 +75,7 @@ def statement(text: str, closing_tags: bool = False) -> str:
 
     Stored vectors were made from what this returns, so a change to it is a change of their format.
     """
-    plain = _ADDRESSEES.sub("", " ".join(_LINK.sub(" ", html.unescape(text[: 4 * MAX_CHARS])).split()))
+    plain = _without_links_or_addressees(html.unescape(text[: 4 * MAX_CHARS]))
     if "#" in plain and not closing_tags:
         plain = _without_closing_tags(plain)
     return _NAME.sub(lambda name: _parted(name[1]), plain)[:MAX_CHARS].strip()
@@ -84,6 +84,10 @@ def statement(text: str, closing_tags: bool = False) -> str:
 @lru_cache(maxsize=4_096)  # Hashtags and names repeat, and the search is slow.
 def _parted(name: str) -> str:
     return _JOINT.sub(" ", name)
+
+
+def _without_links_or_addressees(text: str) -> str:
+    return _ADDRESSEES.sub("", " ".join(_LINK.sub(" ", text).split()))
 
 
 def _without_closing_tags(plain: str) -> str:
@@ -147,7 +151,7 @@ def untagged(text: str) -> str:
 
 def accounts_spoken_of(text: str) -> set[str]:
     """In lower case. Not those that it is addressed to, credits with "via", or closes with."""
-    pieces = _CREDIT.sub(" ", _ADDRESSEES.sub("", " ".join(_LINK.sub(" ", text).split()))).split()
+    pieces = _CREDIT.sub(" ", _without_links_or_addressees(text)).split()
     while pieces and pieces[-1].startswith(("@", "#")):
         pieces.pop()
     return {name[0].lower() for piece in pieces if piece.startswith("@") and (name := _NAME.match(piece))}

@@ -36,7 +36,7 @@ class Audience(NamedTuple):
 
 
 class _Occasion(NamedTuple):
-    """One occasion of the group, seen on the target that drew most accounts."""
+    """One time that the group acted, seen on the target that drew most accounts."""
 
     run: Run
     everyone: list[Row]

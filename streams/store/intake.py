@@ -91,7 +91,8 @@ def _erase_from(db: Connection, seq: int) -> None:
 
 
 def without_deleted(db: Connection, record: Any) -> Any:
-    if not (events.any_deleted(db) and (deleted := events.deleted_among(db, records.quotes(record)))):
+    quoted = records.quotes(record) if events.any_deleted(db) else []
+    if not quoted or not (deleted := events.deleted_among(db, quoted)):
         return record
     if isinstance(record, Snapshot):
         erase(db, [record.id])  # Which takes the model's reasoning about this snapshot.
